@@ -1,0 +1,23 @@
+"""Streaming Empirical Dynamic Modeling: forecasts and regime-shift alerts for live feeds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edmstream.state import StateError as StateError
+
+# Names load on first use: river, numba and FAISS take over a second, and `--help` needs none of them.
+_MODULES = {
+    "StateError": "state",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'edmstream' has no attribute {name!r}")
+    return getattr(import_module(f"edmstream.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
