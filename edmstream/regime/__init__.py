@@ -1,0 +1,1 @@
+"""Regime shifts, early warnings and anomalies."""
