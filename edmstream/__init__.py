@@ -4,10 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from edmstream.forecast.simplex import Simplex as Simplex
+    from edmstream.forecast.smap import SMap as SMap
     from edmstream.state import StateError as StateError
 
 # Names load on first use: river, numba and FAISS take over a second, and `--help` needs none of them.
 _MODULES = {
+    "SMap": "forecast.smap",
+    "Simplex": "forecast.simplex",
     "StateError": "state",
 }
 __all__ = list(_MODULES)

@@ -1,0 +1,1 @@
+"""Forecasters, the local solver they share, and their intervals."""

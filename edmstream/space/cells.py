@@ -1,0 +1,324 @@
+"""A FAISS inverted file over a run of rows, searched only in the cells that can hold a neighbour.
+
+FAISS works in float32 on centred, scaled coordinates and only proposes candidates. They are ranked again in
+float64, and the search widens until nothing unseen can be nearer, so no answer depends on the layout.
+"""
+
+import math
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from edmstream.jit import Floats, Ints, fast_kernel, kernel
+from edmstream.space.embedding import Embedding, squared_distance
+from edmstream.space.history import Rows
+from edmstream.space.ranking import filled, offer
+
+Singles = NDArray[np.float32]
+Links = NDArray[np.int32]
+
+_CELLS_PER_ROOT = 1.5
+_GROWTH = 1.5
+_CLIP = 1e15  # keeps float32 squares finite, and only ever shortens a distance
+_RELATIVE_ERROR = 1e-4
+_ROUNDING = 2.5e-7  # float32 error of a distance, per unit of the query's norm
+_SCAN_ADVANTAGE = 40  # coordinates scanned in the time FAISS takes for one state
+_WIDEST = 512  # spare candidates beyond which a scan is quicker
+
+
+class Cells:
+    """The distinct states among rows `start` to `stop` (counted for good), each in its nearest cell.
+
+    A state's FAISS id is its slot in a hash table, which holds its latest row; `_earlier` links each row to
+    the occurrence before it. So an on/off feed fills no cell, and ties come out most recent first.
+    """
+
+    def __init__(self, history: Rows, embedding: Embedding, first: int) -> None:
+        count, dimensions = history.size - first, len(embedding)
+        self.start = self.stop = history.origin + first
+        self.limit = self.start + int(_GROWTH * count)
+        self.revision = history.revision
+        self._history, self._embedding = history, embedding
+        self._latest: Links = np.full(2 * count, -1, np.int32)
+        self._earlier: Links = np.empty(self.limit - self.start, np.int32)
+
+        picks = np.random.default_rng(0).integers(first, history.size, int(_CELLS_PER_ROOT * count**0.5))
+        sample = embedding.states(history.values, picks)
+        sample = np.unique(sample[~np.isnan(sample).any(axis=1)], axis=0)
+        sample = sample if len(sample) else np.zeros((1, dimensions))
+        centre = np.median(sample, axis=0)
+        unit = float(np.median(np.abs(sample - centre) @ embedding.weights)) or 1.0
+        self._frame = np.array([centre, embedding.weights / unit])
+        self._centroids = np.clip((sample - centre) * self._frame[1], -_CLIP, _CLIP).T.copy()
+        self._radii = np.zeros(len(sample))
+        self._counts = np.zeros(len(sample), np.int64)
+        self.reweigh()
+
+        # Cells are always named to FAISS, so its own quantizer stays empty.
+        self._faiss = faiss.IndexIVFFlat(faiss.IndexFlatL2(dimensions), dimensions, len(sample))
+        self._faiss.is_trained = True
+        self._point: Singles = np.zeros(dimensions, np.float32)
+        self._chosen: Ints = np.zeros(len(sample), np.int64)
+        self._unused: Singles = np.zeros(len(sample), np.float32)
+        self._reach = 1.0
+        self._spare = 2
+        self._allocate(0)
+
+    def reweigh(self) -> float:
+        """Take the embedding's present weights. Returns how unevenly they have moved, 1 being not at all."""
+        self.weights = self._embedding.weights
+        frozen = self._frame[1]
+        ratios = self.weights[frozen > 0] / frozen[frozen > 0]
+        self._stretch = float(ratios.min())  # a true distance is at least this times one in the cells
+        if not self._stretch or self.weights[frozen == 0].any():
+            return math.inf
+        return float(ratios.max()) / self._stretch
+
+    def absorb(self, stop: int) -> None:
+        """Add the rows before `stop`."""
+        history, embedding, count = self._history, self._embedding, stop - self.stop
+        points = np.empty((count, len(embedding)), np.float32)
+        ids, cells = np.empty(count, np.int64), np.empty(count, np.int64)
+        states = np.ascontiguousarray(
+            embedding.states(history.values, np.arange(self.stop, stop) - history.origin)
+        )
+        count = _link(
+            history.values, embedding.channels, embedding.lags, states, states.view(np.uint64),
+            self.stop - self.start, self.start - history.origin, self._latest, self._earlier, ids,
+        )  # fmt: skip
+        _assign(states[:count], self._frame, self._centroids, self._radii, self._counts, points, cells)
+        threads = faiss.omp_get_max_threads()
+        faiss.omp_set_num_threads(1)  # waking every core costs more than the work
+        try:
+            self._faiss.add_core(count, faiss.swig_ptr(points), faiss.swig_ptr(ids), faiss.swig_ptr(cells))
+        finally:
+            faiss.omp_set_num_threads(threads)
+        self.stop = stop
+
+    def search(self, query: Floats, first: int, last: int, rows: Ints, squares: Floats) -> int:
+        """Offer the nearest states to a ranking, and return its length; -1 if a scan would be quicker."""
+        history, embedding = self._history, self._embedding
+        budget = (self.stop - self.start) * (len(query) + 2) // _SCAN_ADVANTAGE
+        reach = self._reach
+        while self._spare <= _WIDEST:
+            probes, unprobed, rounding = _choose(
+                query, self._frame, self._centroids, self._radii, self._counts, squares, self._stretch,
+                reach, budget, self._point, self._chosen,
+            )  # fmt: skip
+            if probes < 0:
+                self._reach *= 0.99
+                return -1
+            width = len(rows) + self._spare
+            if width > len(self._ids):
+                self._allocate(2 * width)
+            self._faiss.nprobe = probes
+            point, chosen, unused, near, ids = self._pointers
+            self._faiss.search_preassigned_c(1, point, width, chosen, unused, near, ids, False)
+            count, needed, radius = _rank(
+                history.values, embedding.channels, embedding.lags, self.weights, query, self._ids,
+                self._near, width, self._latest, self._earlier, self.start - history.origin, first, last,
+                self._stretch, rounding, rows, squares,
+            )  # fmt: skip
+            if needed > width:
+                self._spare = 2 * self._spare + len(rows) // 8
+            elif radius >= unprobed and unprobed < math.inf:
+                self._reach, reach = self._reach * 1.1, math.inf
+            else:
+                # Both guesses shrink until they are sometimes too small, which costs a second pass.
+                self._reach = max(self._reach * 0.995, 1e-3)
+                self._successes += 1
+                if self._successes % 16 == 0 and self._spare > 2:
+                    self._spare -= 1 + self._spare // 16
+                return count
+        self._spare -= 8
+        return -1
+
+    def _allocate(self, width: int) -> None:
+        self._successes = 0
+        self._near: Singles = np.zeros(width + 1, np.float32)
+        self._ids: Ints = np.zeros(width + 1, np.int64)
+        arrays = (self._point, self._chosen, self._unused, self._near, self._ids)
+        self._pointers = [faiss.swig_ptr(array) for array in arrays]
+
+
+@kernel
+def _link(
+    values: Floats,
+    channels: Ints,
+    lags: Ints,
+    states: Floats,
+    bits: NDArray[np.uint64],
+    first: int,
+    offset: int,
+    latest: Links,
+    earlier: Links,
+    ids: Ints,
+) -> int:
+    """Chain each whole state to its last occurrence. Moves the new ones to the front, and counts them."""
+    new = 0
+    for i in range(len(states)):
+        code, whole = np.uint64(0), True
+        for j in range(len(lags)):
+            whole &= states[i, j] == states[i, j]
+            code = (code ^ bits[i, j]) * np.uint64(0x9E3779B97F4A7C15)
+            code ^= code >> np.uint64(32)
+        if not whole:
+            continue
+        slot = np.int64(code % np.uint64(len(latest)))
+        while latest[slot] >= 0:
+            row, same = latest[slot] + offset, True
+            for j in range(len(lags)):
+                same = same and row >= lags[j] and values[channels[j], row - lags[j]] == states[i, j]
+            if same:
+                break
+            slot = (slot + 1) % len(latest)
+        if latest[slot] < 0:
+            for j in range(len(lags)):
+                states[new, j] = states[i, j]
+            ids[new] = slot
+            new += 1
+        earlier[first + i] = latest[slot]
+        latest[slot] = first + i
+    return new
+
+
+@fast_kernel
+def _distances_to(centroids: Floats, point: Floats, squares: Floats) -> None:
+    for cell in range(len(squares)):
+        squares[cell] = 0.0
+    for j in range(len(point)):
+        column, centre = centroids[j], point[j]
+        for cell in range(len(squares)):
+            squares[cell] += (column[cell] - centre) ** 2
+
+
+@kernel
+def _place(state: Floats, frame: Floats, centroids: Floats, point: Singles, squares: Floats) -> int:
+    """Round `state` to a FAISS point, measure it against every centroid, and return the nearest."""
+    rounded = np.empty(len(state))
+    for j in range(len(state)):
+        point[j] = min(max((state[j] - frame[0, j]) * frame[1, j], -_CLIP), _CLIP)
+        rounded[j] = point[j]
+    _distances_to(centroids, rounded, squares)
+    # Squares order as their bits do, and a minimum of integers vectorises.
+    bits = squares.view(np.int64)
+    least = bits[0]
+    for cell in range(len(bits)):
+        least = min(least, bits[cell])
+    nearest = 0
+    for cell in range(len(bits)):
+        nearest = max(nearest, cell if bits[cell] == least else 0)
+    return nearest
+
+
+@kernel
+def _assign(
+    states: Floats,
+    frame: Floats,
+    centroids: Floats,
+    radii: Floats,
+    counts: Ints,
+    points: Singles,
+    cells: Ints,
+) -> None:
+    squares = np.empty(len(radii))
+    for i in range(len(states)):
+        cell = cells[i] = _place(states[i], frame, centroids, points[i], squares)
+        radii[cell] = max(radii[cell], math.sqrt(squares[cell]))
+        counts[cell] += 1
+
+
+@kernel
+def _choose(
+    query: Floats,
+    frame: Floats,
+    centroids: Floats,
+    radii: Floats,
+    counts: Ints,
+    ranked: Floats,
+    stretch: float,
+    reach: float,
+    budget: int,
+    point: Singles,
+    chosen: Ints,
+) -> tuple[int, float, float]:
+    """Choose the cells within the ranking's bar, or within `reach` radii of the home cell if that is less.
+
+    Returns their number (-1 if they hold over `budget` states), the least distance to any other cell, and
+    the error that float32 can put into a distance.
+    """
+    squares, bounds, centroid = np.empty(len(radii)), np.empty(len(radii)), np.empty(len(query))
+    home = _place(query, frame, centroids, point, squares)
+    norm = 0.0
+    for j in range(len(query)):
+        centroid[j] = centroids[j, home]
+        norm += float(point[j]) ** 2
+    rounding = _ROUNDING * math.sqrt(norm) + 1e-15
+    _distances_to(centroids, centroid, bounds)
+    own = squares[home]
+    for cell in range(len(radii)):
+        # A cell lies inside its radius, and beyond the plane halfway from the home centroid to its own.
+        outside = math.sqrt(squares[cell]) - radii[cell]
+        excess = squares[cell] - own - 1e-12 * (squares[cell] + radii[cell] * radii[cell])
+        beyond = excess / (2 * math.sqrt(bounds[cell]))
+        bounds[cell] = beyond if beyond > outside else outside
+    radius = _widened(ranked[-1], stretch, rounding)
+    if reach < np.inf:
+        radius = min(radius, reach * (radii[home] + math.sqrt(own)))
+    chosen[0], probes, states, unprobed = home, 1, counts[home], np.inf
+    for cell in range(len(radii)):
+        if bounds[cell] < unprobed and cell != home:
+            if bounds[cell] > radius:
+                unprobed = bounds[cell]
+            elif counts[cell]:
+                chosen[probes] = cell
+                probes += 1
+                states += counts[cell]
+    return (probes if states <= budget else -1), unprobed, rounding
+
+
+@kernel
+def _widened(square: float, stretch: float, rounding: float) -> float:
+    """The farthest that the cells can put a state whose true squared distance is `square`."""
+    return (math.sqrt(square) / stretch + rounding) * (1 + _RELATIVE_ERROR)
+
+
+@kernel
+def _rank(
+    values: Floats,
+    channels: Ints,
+    lags: Ints,
+    weights: Floats,
+    query: Floats,
+    ids: Ints,
+    near: Singles,
+    width: int,
+    latest: Links,
+    earlier: Links,
+    offset: int,
+    first: int,
+    last: int,
+    stretch: float,
+    rounding: float,
+    rows: Ints,
+    squares: Floats,
+) -> tuple[int, int, float]:
+    """Offer FAISS's candidates until the rest are too far.
+
+    Returns the ranking's length, how many candidates that took (more than `width` if they ran out), and the
+    radius in the cells beyond which nothing can enter.
+    """
+    needed = 0
+    while needed < width and ids[needed] >= 0:
+        if math.sqrt(near[needed]) > _widened(squares[-1], stretch, rounding):
+            break
+        link = latest[ids[needed]]
+        if link + offset >= first:
+            square = squared_distance(values, channels, lags, weights, query, link + offset)
+            while link >= 0 and link + offset >= first:
+                if link + offset <= last and not offer(rows, squares, link + offset, square):
+                    break
+                link = earlier[link]
+        needed += 1
+    return filled(rows), needed + 1, _widened(squares[-1], stretch, rounding)

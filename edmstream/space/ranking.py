@@ -1,0 +1,104 @@
+"""The running list of nearest states, ordered in float64 by distance and then by recency.
+
+`rows` and `squares` hold the list. Unfilled places have row -1 and the distance that an entry must not
+exceed, so the last square is always the bar to beat.
+"""
+
+import numpy as np
+
+from edmstream.jit import Floats, Ints, kernel
+from edmstream.space.embedding import read_state, squared_distance, squared_distances
+
+_BLOCK = 512
+_GROUP = 32
+
+
+@kernel
+def offer(rows: Ints, squares: Floats, row: int, square: float) -> bool:
+    """Put `row` in its place, and say whether it has one."""
+    end = len(rows) - 1
+    if not (square < squares[end] or (square == squares[end] and row >= rows[end])):
+        return False
+    place = end
+    while place and (
+        square < squares[place - 1] or (square == squares[place - 1] and row >= rows[place - 1])
+    ):
+        place -= 1
+    if rows[place] != row:
+        for i in range(end, place, -1):
+            rows[i], squares[i] = rows[i - 1], squares[i - 1]
+        rows[place], squares[place] = row, square
+    return True
+
+
+@kernel
+def scan(
+    values: Floats,
+    channels: Ints,
+    lags: Ints,
+    weights: Floats,
+    query: Floats,
+    first: int,
+    last: int,
+    rows: Ints,
+    squares: Floats,
+) -> int:
+    """Offer every state from `last` back to `first`, and return the length of the list."""
+    block = np.empty(_BLOCK)
+    for stop in range(last + 1, first, -_BLOCK):
+        start = max(first, stop - _BLOCK)
+        squared_distances(values, channels, lags, weights, query, start, block[: stop - start])
+        for top in range(stop - start, 0, -_GROUP):
+            bottom = max(0, top - _GROUP)
+            group, bar, near = block[bottom:top], squares[-1], False
+            for i in range(len(group)):
+                near |= group[i] <= bar
+            if near:
+                for i in range(len(group) - 1, -1, -1):
+                    if group[i] <= squares[-1]:
+                        offer(rows, squares, start + bottom + i, group[i])
+    return filled(rows)
+
+
+@kernel
+def filled(rows: Ints) -> int:
+    """The length of the list."""
+    count = len(rows)
+    while count and rows[count - 1] < 0:
+        count -= 1
+    return count
+
+
+@kernel
+def restart(
+    values: Floats,
+    channels: Ints,
+    lags: Ints,
+    weights: Floats,
+    query: Floats,
+    now: int,
+    first: int,
+    unindexed: int,
+    last: int,
+    rows: Ints,
+    squares: Floats,
+) -> int:
+    """Start a list for `query`, read from row `now` unless that is -1, and scan from `unindexed` on.
+
+    Returns the length of the list, or -1 if the query is not whole.
+    """
+    if now >= 0:
+        read_state(values, channels, lags, now, query)
+    for j in range(len(query)):
+        if query[j] != query[j]:
+            return -1
+    # Any k states bound the k-th distance, and the successors of the last neighbours bound it closely.
+    bar = 0.0
+    for i in range(len(rows)):
+        square = np.inf
+        if rows[i] >= 0 and first <= rows[i] + 1 <= last:
+            square = squared_distance(values, channels, lags, weights, query, rows[i] + 1)
+        bar = max(bar, square) if square == square else np.inf
+    for i in range(len(rows)):
+        rows[i], squares[i] = -1, bar
+    return scan(values, channels, lags, weights, query, max(first, unindexed), last, rows, squares)
