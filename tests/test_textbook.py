@@ -14,14 +14,6 @@ from tests import naive
 LORENZ = pyEDM.sampleData["Lorenz5D"].iloc[:400]
 
 
-def pyedm(method, columns, n, **options):
-    """pyEDM's forecast from origin `n`, counted from 1, with the rows up to it as the library."""
-    result = method(
-        dataFrame=LORENZ, columns=columns, target="V1", lib=[1, n], pred=[n - 1, n], showPlot=False, **options
-    )
-    return result if method is pyEDM.SMap else {"predictions": result}
-
-
 def trained(model, columns, n):
     model.learn_many(LORENZ["V1"][:n], LORENZ[columns[1:]][:n])
     return model
@@ -37,7 +29,9 @@ class TestEqualsPyEDM:
         for n in (150, 351):
             model = trained(Simplex(E, tau, exclusion=exclusion, scale=False), columns, n)
             options = {"E": E, "tau": -tau, "Tp": ahead, "exclusionRadius": exclusion}
-            theirs = pyedm(pyEDM.Simplex, columns, n, knn=E * len(columns) + 1, **options)["predictions"]
+            theirs = pyEDM.Simplex(
+                LORENZ, columns, "V1", [1, n], [n - 1, n], knn=E * len(columns) + 1, **options
+            )
             assert model.forecast(ahead)[-1] == pytest.approx(theirs["Predictions"].iloc[-1], abs=1e-7)
             assert model.explain(ahead).variance == pytest.approx(theirs["Pred_Variance"].iloc[-1], abs=1e-7)
 
@@ -46,8 +40,17 @@ class TestEqualsPyEDM:
         n = 351
         model = trained(SMap(E, tau, 3.0, k, exclusion, scale=False), columns, n)
         ours = model.explain(ahead)
-        options = {"E": E, "tau": -tau, "Tp": ahead, "exclusionRadius": exclusion, "theta": 3.0}
-        theirs = pyedm(pyEDM.SMap, columns, n, knn=len(ours.neighbours), **options)
+        # pyEDM wants several channels embedded beforehand, and can use its whole library only for a query
+        # from outside it: without an exclusion radius, the query is a copy placed after the library.
+        frame = pyEDM.Embed(LORENZ[:n], E, -tau, columns).dropna()
+        frame = frame[sorted(frame, key=lambda label: label[:2])]
+        size = len(frame)
+        frame = pd.concat([frame, frame[-2:]], ignore_index=True)
+        origin = size if exclusion else size + 2
+        theirs = pyEDM.SMap(
+            frame, list(frame), frame.columns[0], [1, size], [origin - 1, origin], Tp=ahead, theta=3.0,
+            knn=len(ours.neighbours), exclusionRadius=exclusion, embedded=True, noTime=True,
+        )  # fmt: skip
         assert len(ours.neighbours) == (k or n - (E - 1) * tau - max(ahead, exclusion + 1))
         assert ours.forecast == pytest.approx(theirs["predictions"]["Predictions"].iloc[-1], abs=1e-7)
         assert ours.variance == pytest.approx(theirs["predictions"]["Pred_Variance"].iloc[-1], abs=1e-7)

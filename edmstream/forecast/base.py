@@ -86,7 +86,7 @@ class Forecaster(Stateful, base.Forecaster[Channels]):
         return self.predict(horizon)[0]
 
     def predict(self, horizon: int) -> tuple[list[float], list[float]]:
-        """The forecasts, and for each a local spread. Spreads rank difficulty; `Intervals` calibrates them."""
+        """The forecasts, and for each a local spread, which `Intervals` calibrates into bounds."""
         if type(horizon) is not int or not 0 < horizon <= MAX_HORIZON:
             require_integer("horizon", horizon, 1, MAX_HORIZON)
             horizon = int(horizon)

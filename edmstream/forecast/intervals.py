@@ -1,6 +1,5 @@
 """Intervals calibrated on a forecaster's own past errors (adaptive conformal prediction)."""
 
-import math
 
 import numpy as np
 
