@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from edmstream.forecast.simplex import Simplex as Simplex
     from edmstream.forecast.smap import SMap as SMap
+    from edmstream.monitor import Monitor as Monitor
     from edmstream.state import StateError as StateError
+    from edmstream.step import Alert as Alert
+    from edmstream.step import Step as Step
 
 # Names load on first use: river, numba and FAISS take over a second, and `--help` needs none of them.
 _MODULES = {
+    "Alert": "step",
+    "Monitor": "monitor",
     "SMap": "forecast.smap",
     "Simplex": "forecast.simplex",
     "StateError": "state",
+    "Step": "step",
 }
 __all__ = list(_MODULES)
 

@@ -1,0 +1,158 @@
+"""Finds the delimiter, the header and the first row of data among a text table's first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+from edmstream.io.dates import is_date, is_time_of_day
+from edmstream.io.numbers import is_missing, is_number
+from edmstream.times import is_time_name
+
+_DELIMITERS = "\t;|,"
+_TYPICAL_ROWS = 20
+_NONE = "\x1f"  # the delimiter of a table with one column
+
+_Row = TypeVar("_Row")
+
+
+@dataclass
+class Layout:
+    """`start` lines precede the data, of which `rows` whole rows were seen."""
+
+    delimiter: str
+    header: list[str] | None
+    width: int
+    start: int
+    rows: int
+
+
+def plain_name(name: str) -> str:
+    """`name` without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def holds_data(line: str) -> bool:
+    """Whether `line` may be a row of readings, rather than a title or a header."""
+    if line.lstrip().startswith(("#", "{")):
+        return line.lstrip().startswith("{")
+    cells = re.split(f"[{_DELIMITERS}]", line.replace('"', ""))[:100]
+    return any(map(_is_data, cells)) or _is_spaced(line)
+
+
+def find_layout(lines: list[str], delimiter: str | None, wanted: list[str]) -> Layout | None:
+    """The layout of a table that starts with `lines`, or None if they hold no data."""
+    typical = _latter([line for line in lines if holds_data(line)])
+    if not typical:
+        return None
+    chosen = delimiter or _find_delimiter(typical)
+    layout = _measure(lines, chosen, wanted)
+    if layout and layout.header and len(layout.header) < layout.width:
+        if chosen == "," and not delimiter and (len(layout.header), layout.width) == (1, 2):
+            return _measure(lines, _NONE, wanted)  # one column with decimal commas
+        raise ValueError(
+            f"the header has {len(layout.header)} columns and the rows have {layout.width}: "
+            "name every column, or pass the separator with --delimiter"
+        )
+    return layout
+
+
+def _latter(rows: list[_Row]) -> list[_Row]:
+    """Rows that are past any title, and before any total."""
+    return rows[len(rows) // 2 :][:_TYPICAL_ROWS]
+
+
+def _find_delimiter(typical: list[str]) -> str:
+    for delimiter in _DELIMITERS:
+        split = [cells for _, cells in _split(typical, delimiter) if len(cells) > 1]
+        within_dates = delimiter == "," and all(re.search(r"[a-z] \d+$", cells[0]) for cells in split)
+        if len(split) > len(typical) / 2 and not (within_dates and all(map(is_date, typical))):
+            return delimiter
+    return " " if sum(map(_is_spaced, typical)) > len(typical) / 2 else _NONE
+
+
+def _is_spaced(line: str) -> bool:
+    cells = line.split()[:100]
+    return len(cells) > 1 and all(_is_data(cell) or is_missing(cell) for cell in cells) and not is_date(line)
+
+
+def _split(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """Each row, after the number of lines that precede it."""
+    if delimiter == " ":
+        lines = [line.strip().removeprefix("# ").strip().replace("\t", " ") for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows, start = [], 0
+    try:
+        for cells in reader:
+            rows.append((start, [cell.strip() for cell in cells]))
+            start = reader.line_num
+    except csv.Error as error:
+        raise ValueError(f"line {start + 1} is not a row of a table: {error}") from None
+    return rows
+
+
+def _measure(lines: list[str], delimiter: str, wanted: list[str]) -> Layout | None:
+    rows = _split(lines, delimiter)
+    filled = [cells for start, cells in rows if any(map(_is_data, cells[:100])) and holds_data(lines[start])]
+    typical = _latter(filled)
+    if not typical:
+        return None
+    width = Counter(map(_width, typical)).most_common(1)[0][0]
+    kinds = Counter(_first_data(cells) for cells in typical)
+    key, dated = kinds.most_common(1)[0][0]
+
+    def is_reading(start: int, cells: list[str]) -> bool:
+        if len(cells) <= key or lines[start].startswith("#") or len(cells) < min(width, 2):
+            return False
+        if is_missing(cells[key]):  # a row that opens with a gap, or else a row of units
+            marked = not dated and cells[key] not in ("", "-")
+            return marked or any(map(is_number, cells[key:width]))
+        return is_number(cells[key]) if not dated else _is_data(cells[key]) and not is_number(cells[key])
+
+    first = next(number for number, row in enumerate(rows) if is_reading(*row) or row[1] is typical[0])
+    header = _find_header([cells for _, cells in rows[:first]], width, wanted)
+    if header is None:
+        width = max(map(len, typical))
+    return Layout(delimiter, header, width, rows[first][0], len(rows) - first)
+
+
+def _first_data(cells: list[str]) -> tuple[int, bool]:
+    """The first column that holds data, and whether that is a date or a time."""
+    column = next(column for column, cell in enumerate(cells) if _is_data(cell))
+    return column, not is_number(cells[column])
+
+
+def _width(cells: list[str]) -> int:
+    return max((column + 1 for column, cell in enumerate(cells) if cell), default=0)
+
+
+def _find_header(above: list[list[str]], width: int, wanted: list[str]) -> list[str] | None:
+    """The row that names most columns. Titles name few, and units repeat themselves or leave gaps."""
+    asked = set(map(plain_name, wanted))
+
+    def fitness(cells: list[str]) -> tuple[bool, int, int, bool]:
+        names = {plain_name(cell) for cell in cells if not _is_data(cell)} - {""}
+        named_time = any(map(is_time_name, cells))
+        return len(cells) >= width, len(asked & names), min(len(names), width), named_time
+
+    block: list[list[str]] = []
+    for cells in reversed(above):
+        if any(cells):
+            block.insert(0, [cells[0].removeprefix("# "), *cells[1:]])
+        elif block:
+            break
+    header = max(block, key=fitness, default=None)
+    if header is None or (len(header) < width and header[0].count(" ") > 1):
+        return None  # only a title
+    return header
+
+
+@lru_cache(maxsize=4096)
+def _is_short_data(cell: str) -> bool:
+    return is_number(cell) or is_date(cell) or is_time_of_day(cell)
+
+
+def _is_data(cell: str) -> bool:
+    return len(cell) < 400 and _is_short_data(cell)
