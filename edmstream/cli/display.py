@@ -65,6 +65,10 @@ def _outlook(step: Step, ahead: int = 0) -> str:
     )
 
 
+def _in_brief(step: Step) -> str:
+    return f"next {_outlook(step)}, skill {_figure(step.skill, '.2f')}"
+
+
 class Display:
     """Writes to standard error, and only if that is a terminal. Use it in a ``with`` block."""
 
@@ -143,7 +147,7 @@ class Display:
             if stream is None:
                 rows += self._details(step, first)
             else:
-                rows.append((stream, f"next {_outlook(step)}, skill {_figure(step.skill, '.2f')}"))
+                rows.append((stream, _in_brief(step)))
         if len(self._latest) > _STREAMS_SHOWN:
             rows.append(("", f"and {counted(len(self._latest) - _STREAMS_SHOWN, 'more stream')}"))
         for label, text in rows:
@@ -175,7 +179,7 @@ class Display:
         step, grid = self._step, Grid.grid(padding=(0, 2))
         words = "starting"
         if step:
-            words = f"{counted(self._readings, 'reading')}  next {_outlook(step)}  skill {_figure(step.skill, '.2f')}"
+            words = f"{counted(self._readings, 'reading')}, {_in_brief(step)}"
         bar = [] if self._share is None else [ProgressBar(1, self._share, width=20)]
         grid.add_row(*bar, Text(words, no_wrap=True))
         return grid

@@ -55,8 +55,8 @@ class Columns:
             calendar.append(self._plain.index(part))
         if len(calendar) > 1 and all(self._mostly(column, str.isdecimal) for column in calendar):
             return calendar
-        if len(self._all) == 1 and (lone or not clocks):
-            return free if lone else []
+        if len(self._all) == 1 and lone:
+            return free
         for column in free:
             if is_time_name(self._table.names[column]) and self._cells(column) and column not in clocks:
                 if self._is_ordered(column) or self._mostly(column, re.compile(r"\d{8}T\d+Z?").fullmatch):
@@ -67,7 +67,8 @@ class Columns:
                         f"{self._cells(column)[0]!r:.50}, cannot be read: write them as in "
                         "2024-01-31 23:59, or pass --no-time"
                     )
-        return clocks or ([0] if not self._table.has_header and 0 in free and self._is_clock(0) else [])
+        unnamed = not self._table.has_header and 0 in free and len(self._all) > 1
+        return clocks or ([0] if unnamed and self._is_clock(0) else [])
 
     def stream(self, time: list[int], taken: Sequence[int]) -> int | None:
         """The column that names each row's stream, if this is a long table."""

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 from edmstream.io.columns import Columns
 from edmstream.io.dates import TimeReader, date_order
-from edmstream.io.numbers import AmbiguousError, NumberReader
+from edmstream.io.layout import is_comment
+from edmstream.io.numbers import AmbiguousError, NumberReader, decimal_mark
 from edmstream.io.table import Row, Table
 from edmstream.times import Time, counted, runs_backwards
 
@@ -49,6 +50,8 @@ class Feed:
         self._table, self._decimal = table, decimal
         self._counts: Counter[str] = Counter()
         self._first: dict[str, str] = {}
+        for line in table.below_header:
+            self._count("foreign", line)
         columns, names = Columns(table), table.names
         others = list(dict.fromkeys(map(columns.named, channels)))
         self._target = None if target is None else columns.named(target)
@@ -142,7 +145,7 @@ class Feed:
         if first[:1].isdigit():
             return False
         repeated = self._table.has_header and first != "" and cells == self._table.names
-        return repeated or first.startswith(("# ", "##")) or first.rstrip(":") in _SUMMARIES
+        return repeated or is_comment(first) or first.rstrip(":") in _SUMMARIES
 
     def _check_one_stream(self, line: int, cells: list[str], time: Any, previous: Any) -> None:
         """Stop at a second stream that the sample did not show."""
@@ -156,8 +159,10 @@ class Feed:
                 )
 
     def _numbers(self, column: int) -> NumberReader:
-        sample = (row[column] for row in self._table.sample)
-        return NumberReader(sample, self._decimal, point_is_usual=self._table.delimiter != ";")
+        sample = [row[column] for row in self._table.sample]
+        around = (cell for row in self._table.sample[:20] for cell in row[:50])
+        mark = self._decimal or decimal_mark(sample) or decimal_mark(around)
+        return NumberReader(sample, mark, point_is_usual=self._table.delimiter != ";")
 
     def _stamp(self, cells: list[str]) -> str:
         """The time of a row as one text, though it may lie in several columns."""

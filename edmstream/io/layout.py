@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 from typing import TypeVar
 
 from edmstream.io.dates import is_date, is_time_of_day
@@ -20,13 +21,14 @@ _Row = TypeVar("_Row")
 
 @dataclass
 class Layout:
-    """`start` lines precede the data, of which `rows` whole rows were seen."""
+    """`start` lines precede the data, of which `rows` rows were seen. `below_header` are lines left out."""
 
     delimiter: str
     header: list[str] | None
     width: int
     start: int
     rows: int
+    below_header: list[int]
 
 
 def plain_name(name: str) -> str:
@@ -34,10 +36,15 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def is_comment(line: str) -> bool:
+    """Whether `line` is a comment, and not a row that opens with a spreadsheet's ``#N/A``."""
+    return line.lstrip().startswith("#") and not is_missing(re.split(f"[{_DELIMITERS}]", line)[0])
+
+
 def holds_data(line: str) -> bool:
     """Whether `line` may be a row of readings, rather than a title or a header."""
-    if line.lstrip().startswith(("#", "{")):
-        return line.lstrip().startswith("{")
+    if is_comment(line) or line.lstrip().startswith("{"):
+        return not is_comment(line)
     cells = re.split(f"[{_DELIMITERS}]", line.replace('"', ""))[:100]
     return any(map(_is_data, cells)) or _is_spaced(line)
 
@@ -104,18 +111,21 @@ def _measure(lines: list[str], delimiter: str, wanted: list[str]) -> Layout | No
     key, dated = kinds.most_common(1)[0][0]
 
     def is_reading(start: int, cells: list[str]) -> bool:
-        if len(cells) <= key or lines[start].startswith("#") or len(cells) < min(width, 2):
+        if len(cells) <= key or is_comment(lines[start]) or len(cells) < min(width, 2):
             return False
         if is_missing(cells[key]):  # a row that opens with a gap, or else a row of units
-            marked = not dated and cells[key] not in ("", "-")
+            marked = not dated and (cells[key] not in ("", "-") or lines[start].strip() == '""')
             return marked or any(map(is_number, cells[key:width]))
         return is_number(cells[key]) if not dated else _is_data(cells[key]) and not is_number(cells[key])
 
     first = next(number for number, row in enumerate(rows) if is_reading(*row) or row[1] is typical[0])
+    above = [row for row in rows[:first] if any(row[1])]
     header = _find_header([cells for _, cells in rows[:first]], width, wanted)
     if header is None:
-        width = max(map(len, typical))
-    return Layout(delimiter, header, width, rows[first][0], len(rows) - first)
+        return Layout(delimiter, None, max(map(len, typical)), rows[first][0], len(rows) - first, [])
+    below = [start + 1 for start, _ in takewhile(lambda row: row[1] is not header, reversed(above))]
+    names = [header[0].removeprefix("# "), *header[1:]]
+    return Layout(delimiter, names, width, rows[first][0], len(rows) - first, below[::-1])
 
 
 def _first_data(cells: list[str]) -> tuple[int, bool]:
@@ -140,7 +150,7 @@ def _find_header(above: list[list[str]], width: int, wanted: list[str]) -> list[
     block: list[list[str]] = []
     for cells in reversed(above):
         if any(cells):
-            block.insert(0, [cells[0].removeprefix("# "), *cells[1:]])
+            block.insert(0, cells)
         elif block:
             break
     header = max(block, key=fitness, default=None)

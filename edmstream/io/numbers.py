@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Iterable
 
 _MISSING = {"", "-", "--", "---", "?", ".", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "nil"}
+_MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "nat"}
 _TRUTH = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 _NUMBER = re.compile(
     r"(?P<sign>[-+(]?)[$€£]?(?P<digits>[.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}))*)(?P<power>[eE][-+]?\d+)?"
-    r"(?P<close>[-)]?) ?(?P<unit>(?:[^\W\d_]|[%°$€£])[^\s\d.,:;|]{0,11}[23]?)?"
+    r"(?P<close>[-)]?) ?(?P<unit>(?:[^\W\d_]|[%°$€£])(?:[^\s\d.,:;|]|(?<=[msO])[23]){0,11})?"
 )
 _GROUPED = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}([, '\u2019]\d{3})+)(\.\d*)?"),
@@ -35,12 +36,20 @@ def is_number(cell: str) -> bool:
     return cell.strip().casefold().lstrip("+-") in ("inf", "infinity", *_TRUTH)
 
 
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most of `cells` can only be read with, if any show one."""
+    votes = [
+        marks for match in filter(None, map(_match, cells)) if len(marks := _marks(match["digits"])) == 1
+    ]
+    return max(".,", key=votes.count) if votes else None
+
+
 class NumberReader:
-    """Reads one column. Its `sample` settles the decimal mark, unless that is given, and the unit.
+    """Reads one column. `sample` settles its unit; without `decimal`, the first clear cell settles that.
 
     Examples
     --------
-    >>> read = NumberReader(["1.234,5 kW", "7 kW"]).read
+    >>> read = NumberReader(["1.234,5 kW", "7 kW"], decimal=",").read
     >>> read("2.000 kW"), read("N/A"), read("900 W")
     (2000.0, nan, None)
     """
@@ -49,9 +58,8 @@ class NumberReader:
         self, sample: Iterable[str], decimal: str | None = None, point_is_usual: bool = True
     ) -> None:
         matches = [match for match in map(_match, sample) if match and _marks(match["digits"])]
-        votes = [marks for match in matches if len(marks := _marks(match["digits"])) == 1]
         units = [match["unit"] for match in matches if match["unit"]]
-        self._decimal = decimal or (max(".,", key=votes.count) if votes else None)
+        self._decimal = decimal
         self._unit = max(dict.fromkeys(units), key=units.count) if 2 * len(units) > len(matches) else None
         # 987 beside 1.234 may be thousands; a column of nothing but 1.234 and 0.987 is not.
         doubtful = not point_is_usual and any(re.fullmatch(r"\d{3}", match["digits"]) for match in matches)

@@ -36,6 +36,8 @@ class Table:
     ----------
     names
         The columns' names; their numbers, from 1, if the table has no header.
+    below_header
+        The lines, such as units, that were left out between the header and the data.
     sample
         The first rows. Of a live pipe it holds only what had arrived with the first reading.
     rows
@@ -49,6 +51,7 @@ class Table:
         self.name = "standard input" if path == "-" else path
         self.names: list[str] = []
         self.has_header = True
+        self.below_header: list[int] = []
         self.sample: list[list[str]] = []
         self.rows: Iterator[Row] = iter(())
         self._parquet_share: float | None = None
@@ -88,12 +91,7 @@ class Table:
             lines = self._lines(gzip.open(self._file) if packed else self._file)  # noqa: SIM115
             # Waiting for more lines than have arrived would keep a live pipe's first reading unanswered.
             ready = arrived.count(b"\n") if self.live and not packed else _SAMPLE_LINES
-            head = list(islice(lines, min(ready, _SAMPLE_LINES)))
-            if not any(map(holds_data, head)):
-                for line in islice(lines, 100 * _SAMPLE_LINES):
-                    head.append(line)
-                    if holds_data(line):
-                        break
+            head = _head(lines, min(ready, _SAMPLE_LINES))
             rows, count = self._text_rows(head, lines)
         if len(self.names) > MAX_COLUMNS:
             raise ValueError(f"{self.name} has more than {MAX_COLUMNS:,} columns")
@@ -133,12 +131,14 @@ class Table:
         if layout is None:
             raise ValueError(f"{self.name} holds no readings: no row of numbers was found")
         self.delimiter, self.has_header = layout.delimiter, layout.header is not None
+        self.below_header = layout.below_header
         self.names = layout.header or [str(number + 1) for number in range(layout.width)]
         return self._csv_rows(chain(head[layout.start :], rest), layout.start), layout.rows
 
     def _csv_rows(self, lines: Iterable[str], skipped: int) -> Iterator[Row]:
         if self.delimiter == " ":
             lines = (line.strip().replace("\t", " ") for line in lines)
+        lines = ("\n" if line.isspace() else line for line in lines)  # unlike "", which is an empty cell
         reader = csv.reader(lines, delimiter=self.delimiter or ",", skipinitialspace=True, strict=True)
         number = skipped
         try:
@@ -183,6 +183,18 @@ class Table:
         return started
 
 
+def _head(lines: Iterator[str], count: int) -> list[str]:
+    """The first `count` lines, or as many more as it takes to reach data, within a bound on their size."""
+    head, size, reached = [], 0, False
+    for line in lines:
+        head.append(line)
+        size += len(line) + 100
+        reached = reached or holds_data(line)
+        if size > MAX_LINE or (reached and len(head) >= count):
+            break
+    return head
+
+
 # Numbers stay text, as in any other table. Unlike msgspec, json accepts the NaN that Python writes.
 _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
@@ -190,7 +202,11 @@ _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).d
 def _record(line: str) -> dict[str, str] | None:
     """A line of JSON as cells, with the fields of inner objects named ``outer.inner``."""
     try:
-        return dict(_fields(_decode(line), "")) if line.lstrip().startswith("{") else None
+        return (
+            dict(_fields(_decode(line.rstrip().removesuffix(",")), ""))
+            if line.lstrip().startswith("{")
+            else None
+        )
     except (ValueError, RecursionError):
         return None
 
