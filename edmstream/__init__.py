@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from edmstream.forecast.auto import AutoEDM as AutoEDM
+    from edmstream.forecast.multiview import Multiview as Multiview
     from edmstream.forecast.simplex import Simplex as Simplex
     from edmstream.forecast.smap import SMap as SMap
     from edmstream.monitor import Monitor as Monitor
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "Alert": "step",
     "Monitor": "monitor",
+    "AutoEDM": "forecast.auto",
+    "Multiview": "forecast.multiview",
     "SMap": "forecast.smap",
     "Simplex": "forecast.simplex",
     "StateError": "state",

@@ -20,6 +20,7 @@ def early_cells():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(index, "INDEX_FROM", 30)
         patch.setattr(index, "BATCH", 5)
+        patch.setattr(index, "UNSETTLED", 1)
         patch.setattr(index, "SLICE", 40)
         patch.setattr(cells, "_SCAN_ADVANTAGE", 1)
         yield

@@ -1,6 +1,5 @@
 """Intervals calibrated on a forecaster's own past errors (adaptive conformal prediction)."""
 
-
 import numpy as np
 
 from edmstream.jit import Floats, kernel
@@ -96,6 +95,8 @@ def _score(error: float, due: Floats, tracker: Floats, scores: Floats, level: fl
     else:
         tracker[_ERROR] = error / due[_SHAPE]
     score = error / due[_SIZE] if due[_SIZE] > 0 else 1.0 * (error > 0)
+    # No more than 1 - level of errors exceed their mean this many times over: a larger score is an accident.
+    score = min(score, 2 / (1 - level))
     arrived, ordered = scores[0], scores[1]
     place = min(seen, _SCORES - 1)
     if seen >= _SCORES:

@@ -55,7 +55,7 @@ class Simplex(Textbook):
 
     def _from_neighbours(self, found: int, k: int, channel: int, result: Floats) -> bool:
         history, index = self._history, self._index
-        return _project(
+        return project(
             history.values, channel, history.steps, history.size, index.rows, index.squares, found, k,
             NEAREST_FLOOR * history.scales[0], result,
         )  # fmt: skip
@@ -89,7 +89,7 @@ def weighted_moments(outcomes: Floats, weights: Floats) -> tuple[float, float]:
 
 
 @kernel
-def _project(
+def project(
     values: Floats,
     channel: int,
     steps: Ints,
@@ -101,6 +101,7 @@ def _project(
     floor: float,
     result: Floats,
 ) -> bool:
+    """Fill `result` with forecasts and spreads, and say whether every step ahead had `k` neighbours."""
     enough = True
     for step in range(result.shape[1]):
         _, outcomes, distances = with_outcomes(

@@ -32,10 +32,10 @@ def decay(exponents: Floats) -> None:
 def absorb(triangle: Floats, block: Floats, count: int) -> None:
     """Fold ``block[:, :count]``, one weighted observation a column, into `triangle`. Overwrites `block`.
 
-    An observation is the weight times: 1, each coordinate, and the outcome.
+    An observation is the weight times: 1, each coordinate, and the outcome. A triangle may be wider than
+    it is tall, to hold several outcomes; `block` is then left with their residuals.
     """
-    size = len(triangle)
-    for j in range(size):
+    for j in range(len(triangle)):
         below = 0.0
         for i in range(count):
             below += block[j, i] * block[j, i]
@@ -43,7 +43,7 @@ def absorb(triangle: Floats, block: Floats, count: int) -> None:
             continue
         length = math.sqrt(triangle[j, j] ** 2 + below)
         head = triangle[j, j] + length
-        for other in range(j + 1, size):
+        for other in range(j + 1, triangle.shape[1]):
             product = head * triangle[j, other]
             for i in range(count):
                 product += block[j, i] * block[other, i]

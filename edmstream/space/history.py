@@ -35,6 +35,14 @@ def as_number(value: Any, name: object = "a reading") -> float:
         raise ValueError(f"{name} must be a number or None; got {value!r:.60}") from None
 
 
+def check_names(names: Sequence[Any]) -> None:
+    """Refuse names that a stream's other channels cannot have."""
+    if TARGET in names or not all(isinstance(name, str | int) for name in names):
+        raise ValueError(f"channel names must be text or whole numbers, and not {TARGET!r}")
+    if len(names) >= MAX_CHANNELS:
+        raise ValueError(f"a stream has at most {MAX_CHANNELS} channels, the target included")
+
+
 class Rows(Stateful):
     """A table that grows by one row a step and forgets its oldest rows.
 
@@ -169,14 +177,11 @@ class History(Rows):
     def _read(self, x: Channels) -> list[float]:
         if not hasattr(x, "items"):
             raise ValueError(f"x must map channel names to values; got {x!r:.60}")
-        values = [x.get(name) for name in self.names[1:]]
         names = self.names[1:]
+        values = [x.get(name) for name in names]
         if self._open and (len(x) != len(values) or any(value is None for value in values)):
             new = {name: value for name, value in x.items() if name not in names}
-            if TARGET in new or not all(isinstance(name, str | int) for name in new):
-                raise ValueError(f"channel names must be text or whole numbers, and not {TARGET!r}")
-            if len(names) + len(new) >= MAX_CHANNELS:
-                raise ValueError(f"a stream has at most {MAX_CHANNELS} channels, the target included")
+            check_names([*names, *new])
             names += new
             values += new.values()
         numbers = [v if type(v) is float else as_number(v, n) for n, v in zip(names, values, strict=True)]

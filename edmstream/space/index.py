@@ -5,13 +5,14 @@ import numpy as np
 from edmstream.jit import Floats, Ints
 from edmstream.space.cells import Cells
 from edmstream.space.embedding import Embedding
-from edmstream.space.history import Rows
+from edmstream.space.history import LONGEST_GAP, Rows
 from edmstream.space.ranking import restart, scan
 from edmstream.state import Stateful
 
 INDEX_FROM = 12_000  # a scan of fewer states takes less time than a call to FAISS
 BATCH = 256
 SLICE = 4096
+UNSETTLED = LONGEST_GAP  # the newest rows stay out of the cells, and may be rewritten freely
 _DISTORTION = 1.5
 
 
@@ -51,11 +52,11 @@ class NeighbourIndex(Stateful):
     def refresh(self, at_once: bool = False) -> None:
         """Index new rows. Call it once a step, or `at_once` after many; answers never depend on it."""
         history = self.history
-        stop = history.origin + history.size
+        stop = history.origin + history.size - UNSETTLED
         if stop < self._due:
             return
         self._due = stop + BATCH
-        if history.size - self.first < INDEX_FROM or not self.embedding.weights.any():
+        if history.size - self.first < INDEX_FROM + UNSETTLED or not self.embedding.weights.any():
             return
         cells = self._usable_cells()
         if cells is None or stop > cells.limit or cells.stop < history.origin + self.first:
@@ -66,15 +67,19 @@ class NeighbourIndex(Stateful):
         if cells.stop < stop:
             self._due = stop
 
-    def search(self, k: int, last: int, query: Floats | None = None, first: int = 0) -> int:
+    def search(
+        self, k: int, last: int, query: Floats | None = None, first: int = 0, now: int | None = None
+    ) -> int:
         """Find the `k` whole states nearest `query` among rows `first` to `last`, and return how many exist.
 
-        The default query is the latest state. A query with a missing value has no neighbours.
+        The default query is the state at row `now`, or else the latest. A query with a missing value has no
+        neighbours.
         """
         history, embedding = self.history, self.embedding
         if k != len(self.rows):
             self.rows, self.squares = np.full(k, -1, np.int64), np.zeros(k)
-        now = history.size - 1
+        if now is None:
+            now = history.size - 1
         if query is not None:
             self.query[:], now = query, -1
         first = max(first, self.first)
