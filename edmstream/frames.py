@@ -41,7 +41,7 @@ def readings(data: Any, X: Any, target: Any, time: Any, events: bool) -> list[tu
 def table(steps: list[Step]) -> pd.DataFrame:
     """One row for each step, labelled by its index."""
     frame = pd.DataFrame(map(msgspec.structs.astuple, steps), columns=Step.__struct_fields__)
-    frame["note"] = frame["note"].astype("str" if int(pd.__version__[0]) > 2 else object)
+    frame["note"] = frame["note"].astype("string")  # the same type whether or not there are notes
     return frame.set_axis(frame["index"].rename(None))
 
 

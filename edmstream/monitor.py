@@ -11,12 +11,12 @@ from edmstream import state
 from edmstream.arguments import require_integer
 from edmstream.clock import Channels, Clock, EventClock
 from edmstream.flatline import Flatline
+from edmstream.forecast.auto import AutoEDM
 from edmstream.forecast.base import Forecaster
 from edmstream.forecast.intervals import Intervals
-from edmstream.forecast.smap import SMap
 from edmstream.regime.skill import WindowedSkill
 from edmstream.regime.watch import MAX_AGE, Finding, Watch
-from edmstream.space.history import MAX_CHANNELS, TARGET, as_number
+from edmstream.space.history import as_number, check_names
 from edmstream.step import Alert, Status, Step
 from edmstream.timeline import Timeline
 from edmstream.times import Duration, Time, TimeLike, as_time, seconds
@@ -82,7 +82,7 @@ class Monitor(state.Stateful):
         require_integer("window", window, 1, _MAX_WINDOW)
         if events and every is not None:
             raise ValueError("every does not apply to events: each event is one step")
-        self.forecaster = SMap(k=50) if forecaster is None else forecaster
+        self.forecaster = AutoEDM(horizon) if forecaster is None else forecaster
         self.horizon, self.level, self.events = int(horizon), level, events
         self.count = self.late = self.gaps = 0
         self.clock = EventClock() if events else Clock(every)
@@ -110,7 +110,8 @@ class Monitor(state.Stateful):
         Parameters
         ----------
         y
-            The value. None, NaN and infinity are missing readings. An event feed needs none.
+            The value; None, NaN and infinity are missing. An event feed has none, so here it may give
+            the event's time instead.
         x
             Other channels, read at the same time.
         time
@@ -129,6 +130,8 @@ class Monitor(state.Stateful):
         alerts: list[Alert] = []
         expected = learned = math.nan
         gap, note = 0, clock.note
+        if index == 0 and self.false_alarm_seconds and stamp is None and not clock.every:
+            note = "false_alarm_every is a duration, so its default applies until readings carry times"
         for item in clock.due:
             if isinstance(item, int):
                 gap += item
@@ -226,10 +229,7 @@ class Monitor(state.Stateful):
         channels = {name: each if type(each) is float else as_number(each, name) for name, each in x.items()}
         if list(channels) != self._channel_names:
             names = list(dict.fromkeys([*self._channel_names, *channels]))
-            if TARGET in names or not all(isinstance(name, str | int) for name in names):
-                raise ValueError(f"channel names must be text or whole numbers, and not {TARGET!r}")
-            if len(names) >= MAX_CHANNELS:
-                raise ValueError(f"a stream has at most {MAX_CHANNELS} channels, the target included")
+            check_names(names)
             self._channel_names = names
         return channels or None
 

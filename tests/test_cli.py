@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -76,6 +77,16 @@ def test_other_channels(edmstream):
     )
     code, out, _ = edmstream("run two.csv --with push --model multiview")
     assert (code, json.loads(out.splitlines()[-1])["status"]) == (0, "ok")
+
+
+def test_the_manuals_commands_run(edmstream):
+    FRAME.to_csv("pump.csv", index=False)
+    FRAME.assign(pressure=henon(200)).to_csv("plant.csv", index=False)
+    FRAME.time.to_csv("failures.csv", index=False)
+    page = Path(__file__).parents[1].joinpath("docs/cli.md").read_text()
+    commands = re.findall(r"^edmstream (run .*?) *(?:#.*)?$", page, re.MULTILINE)
+    assert len(commands) > 3
+    assert [edmstream(command)[0] for command in commands] == [0] * len(commands)
 
 
 def test_events(edmstream):

@@ -82,6 +82,9 @@ SAME = {
     "day-month-year names": table("{t:%d-%b-%y %H:%M},{v}"),
     "compact": table("{t:%Y%m%d%H%M},{v}"),
     "date and time apart": table("{t:%d.%m.%Y},{t:%H:%M},{v}", "Date,Time,flow\n"),
+    "date and hour": table("{t:%Y-%m-%d},{t.hour},{v}", "date,hour,flow\n"),
+    "a fixed date beside the time": table("2024-01-01T00:00,{t},{v}", "_start,_time,_value\n"),
+    "a true-or-false column": table("{t},{v},true", "time,flow,valid\n"),
     "calendar columns": table("{t.year},{t.month},{t.day},{t.hour},{v}", "Year,Month,Day,Hour,flow\n"),
     "serial days": "Date,flow\n" + "".join(f"{45361 + n / 4},{v}\n" for n, v in enumerate(VALUES)),
     "newest first": "time,flow\n" + "".join(table(header="").splitlines(keepends=True)[::-1]),
@@ -157,8 +160,26 @@ def test_months(read, spelling):
 def test_offsets_and_times_of_day(read):
     stamp = read("t,v\n13/01/2024 10:00 GMT+0100,1\n").time[0]
     assert stamp == datetime(2024, 1, 13, 10, tzinfo=timezone(timedelta(hours=1)))
-    times = read("time,v\n23:58,1\n23:59,2\n00:00,3\n").time
-    assert times[2] - times[1] == timedelta(minutes=1)
+    for stamps in ("23:59:59 00:00:00", "23:59:59 24:00:00", "11:59:59AM 12:00:00PM", "59:59.5 00:00.5"):
+        times = read("time,v\n" + "".join(f"{stamp},1\n" for stamp in stamps.split())).time
+        assert times[1] - times[0] == timedelta(seconds=1)
+
+
+def test_numbers_above_the_header_are_not_readings(read):
+    frame = read(table("{n},{v}", "latitude,longitude\n52.5,13.4\n\nstep,flow\n"))
+    assert (frame.value.tolist(), frame.time[0]) == (VALUES, 0)
+
+
+def test_an_unreadable_first_value_keeps_its_row(read):
+    frame = read("state,at\nunavailable,2024-01-01\n5,2024-01-02\n6,2024-01-03\n")
+    np.testing.assert_equal(frame.value.tolist(), [math.nan, 5, 6])
+
+
+def test_rows_that_share_their_times_are_not_dropped_unasked(read):
+    content = table("{t},1,{v}\n{t},2,{n}", "time,unit,v\n")
+    with pytest.raises(ValueError, match="share a time: pass --stream"):
+        read(content, "v")
+    assert read(content, stream="unit").value[::2].tolist() == VALUES
 
 
 def test_a_date_far_down_the_file_settles_the_order(read):

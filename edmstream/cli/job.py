@@ -88,6 +88,8 @@ class Job:
             if stream in self._catching_up:
                 if time is not None and monitor.clock.has_passed(time):
                     self._repeated += 1
+                    if live and self._repeated == 1:
+                        say(f"skipping rows until their times pass those already in {self._saved}")
                     continue
                 self._catching_up.remove(stream)
             self._answering = self._updating = True

@@ -17,6 +17,10 @@ _STREAM = re.compile(r"(stream|sensor|device|series|station|tag|topic|metric|sym
 _JUDGED_ROWS = 50
 
 
+def _is_flag(cell: str) -> bool:
+    return cell.casefold() in ("true", "false")
+
+
 class Columns:
     """What a table's sample says of its columns, which are numbered from 0."""
 
@@ -42,12 +46,14 @@ class Columns:
     def time(self, taken: Sequence[int], lone: bool) -> list[int]:
         """The columns that together give the time. If `lone`, a table may hold nothing else."""
         free = [column for column in self._all if column not in taken]
-        dates = [column for column in free if self._mostly(column, is_date)][:1]
+        dated = (column for column in free if self._mostly(column, is_date))
+        dates = sorted(dated, key=lambda column: -len(set(self._cells(column))))[:1]
         clocks = [column for column in free if self._mostly(column, is_time_of_day)][:1]
         if dates and ":" in "".join(self._cells(dates[0])):
             return dates
         if dates:
-            return dates + clocks
+            hours = [column for column in free if self._plain[column] == "hour"]
+            return dates + (clocks or hours[:1])
         calendar = []
         for part in _CALENDAR:
             if part not in self._plain or self._plain.index(part) in taken:
@@ -90,12 +96,23 @@ class Columns:
                     return column
         return None
 
+    def require_distinct(self, time: list[int]) -> None:
+        """Refuse a table in which so many different rows share a stamp that most would be dropped as late."""
+        pairs = list(pairwise(self._table.sample))
+        shared = sum(one != other and all(one[each] == other[each] for each in time) for one, other in pairs)
+        if shared >= max(10, 0.4 * len(pairs)):
+            raise ValueError(
+                f"many rows of {self._table.name} share a time: pass --stream COL if a column names their "
+                "stream, --no-time to take each as a step, or --time COL to keep the first of each"
+            )
+
     def target(self, taken: Sequence[int | None]) -> int:
         """The lone column of values."""
         free = [column for column in self._all if column not in taken]
         numeric = [column for column in free if self._mostly(column, is_number)]
         empty = [column for column in free if not self._cells(column) and self._plain[column]]
         values = [column for column in numeric if not self._is_counter(column)] or empty or numeric
+        values = [column for column in values if not self._mostly(column, _is_flag)] or values
         if len(values) == 1:
             return values[0]
         if not values:

@@ -18,7 +18,7 @@ _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?:[T_, ]+(
 _YEAR_FIRST_MONTH = re.compile(r"(?P<year>\d{4})(?:[-/M](?P<month>\d\d?)|[- ]?Q(?P<quarter>[1-4]))")
 _MONTH_FIRST = re.compile(r"(\d\d?)[-/](\d{4})|([A-Za-z]{3})-(\d\d)")
 _MONTH_NAME = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r"(\d{1,5}):(\d\d)(?::(\d\d))?(?:[.,](\d+))?(?: ?([AP])M)?", re.IGNORECASE)
 _OFFSET = re.compile(r":\d\d([.,]\d+)? ?([AP]M )?(Z|[-+]\d\d?:?(\d\d)?)$")
 _COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)[T_ ]?(\d{4}|\d{6}Z?)?")
 _DEFAULT = datetime(2000, 1, 1)  # a leap year, for stamps that name none
@@ -35,7 +35,7 @@ def is_date(cell: str) -> bool:
 
 
 def is_time_of_day(cell: str) -> bool:
-    """Whether `cell` is a time with no date."""
+    """Whether `cell` is a time with no date, or an elapsed time."""
     return bool(_TIME_OF_DAY.fullmatch(cell.strip()))
 
 
@@ -68,7 +68,7 @@ class TimeReader:
     def __init__(self, sample: list[str], name: str, order: str, numbers: NumberReader) -> None:
         cells = [cell.strip() for cell in sample if cell.strip()]
         self._order, self._numbers = order, numbers
-        self._days = timedelta()
+        self._turns = timedelta()
         self._previous = _DEFAULT
 
         def mostly(tests: Iterable[object]) -> bool:
@@ -87,14 +87,22 @@ class TimeReader:
         return _parse(cell.strip(), self._order)
 
     def _time_of_day(self, cell: str) -> Time | None:
-        clock = _clock(cell.strip()) if is_time_of_day(cell) else None
-        if clock is None:
+        match = _TIME_OF_DAY.fullmatch(cell.strip())
+        if not match:
             return None
-        stamp = datetime.combine(_DEFAULT, clock)
-        if self._previous - stamp > timedelta(hours=12):
-            self._days += timedelta(1)
+        first, second, third, fraction, half = match.groups()
+        # Spreadsheets shorten fast stamps to minutes and seconds, as in 59:58.5.
+        hours, minutes, seconds = ("0", first, second) if fraction and not third else (first, second, third)
+        stamp = _DEFAULT + timedelta(
+            hours=int(hours) % 12 + 12 * (half in "Pp") if half else int(hours),
+            minutes=int(minutes),
+            seconds=float(f"{seconds or 0}.{fraction or 0}"),
+        )
+        turn = timedelta(hours=1 if fraction and not third else 24)
+        if self._previous - stamp > turn / 2:
+            self._turns += turn
         self._previous = stamp
-        return stamp + self._days
+        return stamp + self._turns
 
     def _spreadsheet_days(self, cell: str) -> Time | None:
         days = self._numbers.read(cell)

@@ -60,6 +60,8 @@ class Feed:
         self._time = columns.time(taken, events) if time is None else [columns.named(name) for name in time]
         if self._stream is None:
             self._stream = columns.stream(self._time, taken)
+        if self._stream is None and time is None and self._time and not events:
+            columns.require_distinct(self._time)
         if events and not self._time:
             raise ValueError(f"{table.name} has no column of event times: name it with --time")
         if self._target is None and not events:
@@ -170,7 +172,7 @@ class Feed:
             return cells[self._time[0]]
         parts = [cells[column].strip() for column in self._time]
         if not all(map(str.isdecimal, parts)):
-            return " ".join(parts)
+            return " ".join(parts) + (":00" if parts[-1].isdecimal() and len(parts[-1]) < 3 else "")
         return "{}-{:0>2}-{:0>2} {:0>2}:{:0>2}:{:0>2}".format(*parts, *"1000"[len(parts) - 2 :])
 
     def _time_reader(self) -> TimeReader:

@@ -107,7 +107,7 @@ def _measure(lines: list[str], delimiter: str, wanted: list[str]) -> Layout | No
     if not typical:
         return None
     width = Counter(map(_width, typical)).most_common(1)[0][0]
-    kinds = Counter(_first_data(cells) for cells in typical)
+    kinds = Counter(_key_column(cells) for cells in typical)
     key, dated = kinds.most_common(1)[0][0]
 
     def is_reading(start: int, cells: list[str]) -> bool:
@@ -118,7 +118,9 @@ def _measure(lines: list[str], delimiter: str, wanted: list[str]) -> Layout | No
             return marked or any(map(is_number, cells[key:width]))
         return is_number(cells[key]) if not dated else _is_data(cells[key]) and not is_number(cells[key])
 
-    first = next(number for number, row in enumerate(rows) if is_reading(*row) or row[1] is typical[0])
+    last = next(number for number, (_, cells) in enumerate(rows) if cells is typical[0])
+    top = _below_metadata([cells for _, cells in rows[: min(last, _TYPICAL_ROWS)]], width)
+    first = next((number for number in range(top, last) if is_reading(*rows[number])), last)
     above = [row for row in rows[:first] if any(row[1])]
     header = _find_header([cells for _, cells in rows[:first]], width, wanted)
     if header is None:
@@ -128,10 +130,21 @@ def _measure(lines: list[str], delimiter: str, wanted: list[str]) -> Layout | No
     return Layout(delimiter, names, width, rows[first][0], len(rows) - first, below[::-1])
 
 
-def _first_data(cells: list[str]) -> tuple[int, bool]:
-    """The first column that holds data, and whether that is a date or a time."""
-    column = next(column for column, cell in enumerate(cells) if _is_data(cell))
-    return column, not is_number(cells[column])
+def _below_metadata(rows: list[list[str]], width: int) -> int:
+    """Where a new header follows a blank row, what is above it describes the table, numbers and all."""
+    for number in reversed(range(1, len(rows))):
+        cells = rows[number]
+        names = sum(not (_is_data(cell) or is_missing(cell)) for cell in cells)
+        if names >= max(2, width) and not any(rows[number - 1]) and cells not in rows[:number]:
+            return number
+    return 0
+
+
+def _key_column(cells: list[str]) -> tuple[int, bool]:
+    """The column that marks a row as data, a date or time if there is one, and whether there is."""
+    columns = [column for column, cell in enumerate(cells[:100]) if _is_data(cell)]
+    dated = [column for column in columns if not is_number(cells[column])]
+    return (dated or columns)[0], bool(dated)
 
 
 def _width(cells: list[str]) -> int:
