@@ -77,8 +77,8 @@ class AutoEDM(Forecaster):
     """Forecast with nothing to tune.
 
     It blends persistence, a linear model with slow and seasonal terms, and kernel ridge regression on the
-    nearest states. The embedding, the channels in it, the regularisation and the blend all follow its own past
-    errors, for as long as it runs. It forecasts from the first reading on, and through missing ones.
+    nearest states. The embedding, the channels in it, the regularisation and the blend all follow its own
+    past errors, for as long as it runs. It forecasts from the first reading on, and through missing ones.
 
     Parameters
     ----------

@@ -176,8 +176,8 @@ class Multiview(Forecaster):
         result = np.full((len(views), 2, horizon), np.nan)
         if history.size:
             _project_views(
-                history.values, every.channels, every.lags, every.weights, views, self._first(), history.steps,
-                history.size, NEAREST_FLOOR * history.scales[0], result,
+                history.values, every.channels, every.lags, every.weights, views, self._first(),
+                history.steps, history.size, NEAREST_FLOOR * history.scales[0], result,
             )  # fmt: skip
         return result
 

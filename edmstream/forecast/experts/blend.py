@@ -7,7 +7,7 @@ from edmstream.state import Stateful
 
 _POWER = 5.0
 _SURPRISE = 20.0  # times the best mean square error: readings that no expert got closer to count for less
-_BLUNDER = 1e3  # times that again: the most that one expert's error counts
+_BLUNDER = 50.0  # times that again: the most that one expert's error counts
 
 
 class Blend(Stateful):

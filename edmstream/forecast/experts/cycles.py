@@ -20,7 +20,8 @@ def survey(values: Floats) -> tuple[float, list[int]]:
         return 0.0, []
     values = np.clip(values, ordered[tail], ordered[-1 - tail])
     values = values - values.mean()
-    rest, periods = _whiten(values), []
+    rest = _whiten(values)
+    periods: list[int] = []
     while len(periods) < _MOST_PERIODS and (period := _strongest_period(rest)):
         periods.append(period)
         phases = np.arange(len(rest)) % period

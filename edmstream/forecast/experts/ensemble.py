@@ -21,6 +21,7 @@ _MEMORY = 400.0
 _FIRST_SURVEY = 48
 _SURVEY_EVERY = 8192
 _NEGLIGIBLE = 0.05
+_NEAR = 12
 
 
 class Ensemble(Stateful):
@@ -43,7 +44,7 @@ class Ensemble(Stateful):
         self.blend = Blend(_EXPERTS, horizon, _MEMORY)
         self.forecasts = [math.nan] * horizon
         self.table = np.full((_EXPERTS + 1, horizon), np.nan)
-        self._tuner = Tuner()
+        self._tuners = [Tuner(False), Tuner(True)]
         self._age = 0
         self._survey_at = _FIRST_SURVEY
 
@@ -58,7 +59,7 @@ class Ensemble(Stateful):
         self._maintain(scales)
 
         now = trail.size - 1
-        self._forecast_from(now, table)
+        self._forecast_from(now, table, local)
         if self.direct:
             self._forecast_further(now, self.direct)
         self.forecasts = trail.confine(self.blend.record(table))
@@ -69,10 +70,14 @@ class Ensemble(Stateful):
         values = self.trail.reserve(horizon)
         table = np.full((_EXPERTS + 1, 1), np.nan)
         weights = self.blend.weights
-        use_local = weights[0, LOCAL:].sum() > _NEGLIGIBLE * weights[0].sum()
-        low, high = self.trail.limits(horizon)
+        local = self.local if weights[0, LOCAL:].sum() > _NEGLIGIBLE * weights[0].sum() else None
+        # A path that leaves the attractor has no neighbours to bring it back; known drivers may lead it off.
+        low, high = self.trail.limits(horizon, 0.05 if future is None else 1.0)
+        unseen = now + max(_NEAR, self.local.index.embedding.span + 1)
         for row in range(now, now + horizon):
-            self._forecast_from(row, table, use_local)
+            if local and row == unseen:
+                local = local.far_sighted()  # the usual window now holds nothing but forecasts
+            self._forecast_from(row, table, local)
             values[FILLED, row + 1] = min(max(mix(table, weights, 0), low), high)
             if future is not None and row - now < len(future):
                 known = future[row - now]
@@ -80,13 +85,13 @@ class Ensemble(Stateful):
         path: list[float] = values[FILLED, now + 1 : now + 1 + horizon].tolist()
         return path
 
-    def _forecast_from(self, row: int, table: Floats, use_local: bool = True) -> None:
+    def _forecast_from(self, row: int, table: Floats, local: Local | None) -> None:
         values = self.trail.values
         table[PERSISTENCE] = values.item(FILLED, row)
         if len(values) > OTHERS:
             values[OTHERS:, row + 1] = values[OTHERS:, row]
-        if use_local:
-            self.local.forecast(row, table[LOCAL:])
+        if local:
+            local.forecast(row, table[LOCAL:])
         self.linear.forecast(row, table[LINEAR, :1])
 
     def _forecast_further(self, now: int, direct: Linear) -> None:
@@ -113,9 +118,9 @@ class Ensemble(Stateful):
             self.linear.learn()
             if self.direct:
                 self.direct.learn()
-        recipe = self.local.recipe
-        if self._age >= self._tuner.due:
-            recipe = self._tuner.turn(self.local, scales, self._age)
-        if recipe is not self.local.recipe or scales is not self.local.scales:
-            self.local.adopt(recipe, scales)
+        if scales is not self.local.scales:
+            self.local.adopt(self.local.recipe, scales)
+        for tuner in self._tuners[: len(scales)]:
+            if self._age >= tuner.due:
+                tuner.turn(self.local, self._age)
         self.local.index.refresh()

@@ -53,7 +53,7 @@ def gather(
             if abs(outcomes[ahead, i] - centre - total / known) > reach:
                 farthest, reach = i, abs(outcomes[ahead, i] - centre - total / known)
         rest = squares - total * total / known - reach * reach * known / (known - 1)
-        if known > 8 and farthest > 2 and reach * reach > _STRAY * _STRAY * rest:
+        if known > 8 and reach * reach > _STRAY * _STRAY * rest:
             outcomes[ahead, farthest] = np.nan
     return count
 

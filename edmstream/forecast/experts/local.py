@@ -27,6 +27,8 @@ FIRST_RECIPE = (1, 3)
 SUPPLE, STIFF, SPREAD = range(3)  # rows of a local forecast
 _RIDGE_STEP = 2.5  # the supple and the stiff fit lie this factor below and above the ridge in use
 _FADE = 3.0  # a channel's oldest lag counts exp(-_FADE) in the squared distance
+_FAR_DEPTH = 56
+_FAR_CAPACITY = 16_384
 _RATE = 0.03
 
 
@@ -57,7 +59,7 @@ class Local(Stateful):
         self.anchor = 0.0
         self.error = 0.0
         self.caution = 0.05
-        self.adopt(recipe, [1.0] * len(recipe))
+        self.adopt(recipe, [1.0] * (len(recipe) - 1))
 
     @property
     def noise(self) -> float:
@@ -71,6 +73,16 @@ class Local(Stateful):
         elif len(recipe) > 2:
             self.index.embedding.weights = embed(recipe, scales).weights
         self.recipe, self.scales = recipe, scales
+
+    def far_sighted(self) -> "Local":
+        """The same expert with a long window, which holds the slow variables that decide the far future."""
+        tau = self.recipe[0]
+        depth = min(_FAR_DEPTH, self.trail.size // (8 * tau))
+        if len(self.recipe) > 2 or depth <= self.recipe[1]:
+            return self
+        far = Local(self.trail, min(self.capacity or _FAR_CAPACITY, _FAR_CAPACITY), (tau, depth))
+        far.anchor, far.error, far.caution = self.anchor, self.error, self.caution
+        return far
 
     def score(self, supple: float, stiff: float) -> None:
         """Learn from the errors of the last forecast."""
@@ -104,7 +116,9 @@ class Local(Stateful):
         space = (trail.values, embedding.channels, embedding.lags, embedding.weights)
         similarities(*space, trail.size - 1, kept, count, gram)
         ridge, rows = ridge_for(self.noise, outcomes[0], gram, count), kept[:count]
-        weights = np.linalg.solve(gram[:count, :count] + ridge * np.eye(count), gram[:count, -1])
+        weights = np.linalg.solve(gram[:count, :count] + ridge * np.eye(count), gram[:count, -1]).astype(
+            float
+        )
         weights += (1 - weights.sum()) / max(count, 1)
         distances = np.sqrt(index.squares[np.isin(index.rows, rows)])
         return rows, distances, weights, trail.values[OBSERVED, rows + 1], ridge

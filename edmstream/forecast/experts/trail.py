@@ -49,9 +49,9 @@ class Trail(Rows):
             self._allocate(self.size + rows + self.size // 4 + LONGEST_GAP)
         return self.values
 
-    def limits(self, ahead: int) -> tuple[float, float]:
-        """Bounds that no sane forecast passes: the range seen, with room for a trend to go on."""
-        margin = (self.high - self.low) * (1 + 2 * ahead / self.size)
+    def limits(self, ahead: int, slack: float = 1.0) -> tuple[float, float]:
+        """Bounds that no sane forecast passes: the range seen, `slack` of it more, and room for a trend."""
+        margin = (self.high - self.low) * (slack + 3 * ahead / self.size)
         return self.low - margin, self.high + margin
 
     def confine(self, forecasts: list[float]) -> list[float]:

@@ -1,7 +1,5 @@
 """Chooses the local expert's embedding by racing rival recipes on past readings, a little each step."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from edmstream.forecast.experts.kernel_ridge import (
@@ -23,96 +21,111 @@ from edmstream.state import Stateful
 DEPTHS = (1, 2, 3, 5, 8, 12, 18, 26)
 LONGEST_TAU = 32
 _CHANNEL_DEPTHS = (1, 3, 8)
-_CHANNELS_A_RACE = 4
-_MOST_COORDINATES = 48
+_CHANNELS_A_RACE = 6
+_MOST_COORDINATES = 24  # of other channels
 _LAP = 24  # forecasts in one turn of one recipe
 _LAPS = 16
 _LIBRARY = 4096
 _FIRST_RACE = 24
+_SLOWEST = 96  # steps between laps
 
 
 class Tuner(Stateful):
     """Races of the recipe in use against its variations, dropping the slower half at each doubling.
 
     Every recipe forecasts the same past readings from what preceded them. The winner takes over if its lead
-    is larger than chance.
+    is larger than chance. One tuner varies the other channels and another the target's depth and delay, so
+    that useless channels do not slow the second.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, of_channels: bool) -> None:
+        self.of_channels = of_channels
         self.due = _FIRST_RACE
         self._races = 0
         self._origins: Ints = np.zeros(0, np.int64)
-        self._errors: dict[Recipe, Floats] = {}
+        self._errors: dict[Recipe, Floats] = {}  # the recipe in use comes first
         self._distance = 0
 
-    def turn(self, local: Local, scales: Sequence[float], age: int) -> Recipe:
-        """Run one lap, and return the recipe to use. `age` counts the rows that this tuner has seen."""
-        self.due = age + min(48, 2 + age // 256)
+    def turn(self, local: Local, age: int) -> None:
+        """Run one lap, and hand `local` the winner if that ends a race. `age` counts the rows seen."""
+        self.due = age + min(_SLOWEST, 2 + age // 160)
         if not self._errors:
-            self._start(local, len(scales))
-        recipe = min(self._errors, key=lambda recipe: len(self._errors[recipe]))
+            self._start(local)
+        recipes = list(self._errors)
+        recipe = min(recipes, key=lambda recipe: len(self._errors[recipe]))
         done = len(self._errors[recipe])
-        lap = self._lap(local, recipe, scales, self._origins[done : done + _LAP])
+        lap = _lap(local, recipe, self._origins[done : done + _LAP])
         self._errors[recipe] = np.concatenate([self._errors[recipe], lap])
-        if recipe != next(reversed(self._errors)) or done + len(lap) < self._distance:
-            return local.recipe
-        return self._judge(local.recipe)
+        if recipe == recipes[-1] and done + len(lap) >= self._distance and (winner := self._judge()):
+            # The other tuner may have changed its part of the recipe during this race.
+            shape, channels = (local.recipe, winner) if self.of_channels else (winner, local.recipe)
+            local.adopt(shape[:2] + channels[2:], local.scales)
 
-    def _start(self, local: Local, channels: int) -> None:
+    def _start(self, local: Local) -> None:
         trail = local.trail
         stop = trail.origin + trail.size - 1
         recent = np.arange(stop - min(trail.size // 2, _LIBRARY // 2), stop)
         self._origins = np.random.default_rng(self._races).permutation(recent)[: _LAP * _LAPS]
         self._distance = min(_LAP, len(self._origins))
-        rivals = variations(local.recipe, channels, self._races)
+        if self.of_channels:
+            rivals = other_channels(local.recipe, len(local.scales) - 1, self._races)
+        else:
+            rivals = other_shapes(local.recipe)
         fitting = [recipe for recipe in rivals if recipe[0] * max(recipe[1:]) <= trail.size // 4]
         self._errors = {recipe: np.zeros(0) for recipe in [local.recipe, *fitting]}
         self._races += 1
 
-    def _lap(self, local: Local, recipe: Recipe, scales: Sequence[float], origins: Ints) -> Floats:
-        trail, embedding = local.trail, embed(recipe, scales)
-        errors = np.empty(len(origins))
-        _backtest(
-            trail.values, embedding.channels, embedding.lags, embedding.weights, trail.steps, embedding.span,
-            origins - trail.origin, local.anchor, local.noise, errors,
-        )  # fmt: skip
-        return errors
-
-    def _judge(self, champion: Recipe) -> Recipe:
-        errors = np.array(list(self._errors.values()))
+    def _judge(self) -> Recipe | None:
+        recipes, errors = list(self._errors), np.array(list(self._errors.values()))
         gains = (errors[0] - errors) / (errors[0].mean() or np.inf)
-        recipes = list(self._errors)
-        order = 1 + np.argsort(-gains[1:].mean(axis=1), kind="stable")
-        doubt = gains.std(axis=1) / np.sqrt(gains.shape[1])
-        hopeful = [i for i in order if gains[i].mean() > -doubt[i]]
+        leads, doubts = gains.mean(axis=1), gains.std(axis=1) / np.sqrt(gains.shape[1])
+        order: list[int] = (1 + np.argsort(-leads[1:], kind="stable")).tolist()
+        hopeful = [i for i in order if leads[i] > -doubts[i]]
+        self._errors = {}
         if hopeful and self._distance < len(self._origins):
             self._distance = min(2 * self._distance, len(self._origins))
-            left = [0, *hopeful[: max(1, len(order) // 2)]]
-            self._errors = {recipes[i]: errors[i] for i in left}
-            return champion
-        self._errors = {}
+            self._errors = {recipes[i]: errors[i] for i in [0, *hopeful[: max(1, len(order) // 2)]]}
+            return None
         for i in hopeful:
-            joins = np.count_nonzero(recipes[i]) > np.count_nonzero(champion)
-            if gains[i].mean() > 0.01 + (3 if joins else 1) * doubt[i]:
+            # Many channels are tried, so one must lead by more to join.
+            joins = np.count_nonzero(recipes[i]) > np.count_nonzero(recipes[0])
+            if leads[i] > 0.01 + (3.5 if joins else 1) * doubts[i]:
                 return recipes[i]
-        return champion
+        return None
 
 
-def variations(recipe: Recipe, channels: int, race: int) -> list[Recipe]:
-    """Other depths, other delays, and a few channels added, deepened or dropped, taking turns by `race`."""
-    tau, depth, *others = (*recipe, *[0] * (channels + 1 - len(recipe)))
+def other_shapes(recipe: Recipe) -> list[Recipe]:
+    """The recipe with the target at every other depth, and at a few other delays."""
+    tau, depth, *others = recipe
     rung = DEPTHS.index(depth)
-    shallower = DEPTHS[max(rung - 2, 0)]
-    deeper = DEPTHS[min(rung + 2, len(DEPTHS) - 1)]
+    shallower, deeper = DEPTHS[max(rung - 2, 0)], DEPTHS[min(rung + 2, len(DEPTHS) - 1)]
     shapes = [(tau, other) for other in DEPTHS]
     shapes += [(2 * tau, depth), (2 * tau, shallower), (4 * tau, 12), (tau // 2, depth), (tau // 2, deeper)]
-    found = [(*shape, *others) for shape in shapes if 1 <= shape[0] <= LONGEST_TAU]
-    turns = [(race * _CHANNELS_A_RACE + i) % len(others) for i in range(min(_CHANNELS_A_RACE, len(others)))]
-    for channel in sorted({*turns, *(i for i, used in enumerate(others) if used)}):
-        for lags in (0, *_CHANNEL_DEPTHS):
-            found.append((tau, depth, *others[:channel], lags, *others[channel + 1 :]))
-    trimmed = (tuple(np.trim_zeros(list(recipe), "b")) for recipe in found)
-    return [other for other in trimmed if other != recipe and sum(other[1:]) <= _MOST_COORDINATES]
+    return [(*shape, *others) for shape in shapes if 1 <= shape[0] <= LONGEST_TAU]
+
+
+def other_channels(recipe: Recipe, channels: int, race: int) -> list[Recipe]:
+    """The recipe with one channel added, deepened or dropped. Channels not in use take turns by `race`."""
+    depths = [*recipe[2:], *[0] * (2 + channels - len(recipe))]
+    turns = {(race * _CHANNELS_A_RACE + i) % channels for i in range(_CHANNELS_A_RACE)}
+    found = []
+    for channel in sorted(turns | {i for i, depth in enumerate(depths) if depth}):
+        for depth in (0, *_CHANNEL_DEPTHS):
+            changed = [*depths[:channel], depth, *depths[channel + 1 :]]
+            while changed and not changed[-1]:
+                changed.pop()
+            if sum(changed) <= _MOST_COORDINATES:
+                found.append((*recipe[:2], *changed))
+    return found
+
+
+def _lap(local: Local, recipe: Recipe, origins: Ints) -> Floats:
+    trail, embedding, errors = local.trail, embed(recipe, local.scales), np.empty(len(origins))
+    _backtest(
+        trail.values, embedding.channels, embedding.lags, embedding.weights, trail.steps, embedding.span,
+        origins - trail.origin, local.anchor, local.noise, errors,
+    )  # fmt: skip
+    return errors
 
 
 @kernel
