@@ -13,12 +13,14 @@ class Cadence(Stateful):
     """The usual interval between readings, in the clock's ticks, through jitter, gaps and a change of rate.
 
     `spacing` is 0 until an interval has been seen. `months` is not 0 where it follows the calendar.
+    An `irregular` stream, such as a sensor that reports on change, has only a typical interval.
     """
 
     def __init__(self, second: float) -> None:
         self.second = second  # ticks in a second; 0 where stamps are bare numbers
         self.spacing = 0.0
         self.months = 0
+        self.irregular = False
         self._intervals: list[float] = []
         self._seen = 0
 
@@ -47,7 +49,11 @@ class Cadence(Stateful):
         changed = agreeing >= 0.75 * len(recent) and not 0.8 <= median / self.spacing <= 1.24
         if changed:
             del intervals[:-_REVIEW_EVERY]
-        self._refine(median if changed else self.spacing)
+        ordered = sorted(intervals)
+        typical = ordered[(len(ordered) - 1) // 2]
+        # Gaps only lengthen intervals, so many short and unequal ones mean that there is no grid.
+        self.irregular = len({each for each in ordered if each < 0.4 * typical}) > max(3, len(ordered) / 12)
+        self._refine(typical if changed or self.irregular else self.spacing)
         return changed
 
     def _refine(self, rough: float) -> None:

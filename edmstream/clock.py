@@ -2,7 +2,7 @@
 
 import math
 from datetime import datetime, timedelta, timezone
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 from dateutil.relativedelta import relativedelta
@@ -18,7 +18,8 @@ Refusal: TypeAlias = Literal["late", "held"]
 
 FAR_AHEAD = 100  # steps; a wrong stamp nearer than this makes at most that many later ones late
 FAR_BEHIND = 1000
-_DECADE = 120 * MONTH
+_IRREGULAR_GAP = 20
+DECADE = 120 * MONTH
 _EPOCH = datetime(1970, 1, 1)
 _AWARE_EPOCH = _EPOCH.replace(tzinfo=timezone(timedelta()))
 _MICROSECOND = timedelta(microseconds=1)
@@ -150,7 +151,7 @@ class Clock(Stateful):
         step = self.step
         if 0 <= jump <= 10 * step:
             return False
-        if abs(jump) > _DECADE * max(self._second, self._ticks_per_second(tick)):
+        if abs(jump) > DECADE * max(self._second, self._ticks_per_second(tick)):
             return True
         return step > 0 and (
             jump > FAR_AHEAD * step or jump < -FAR_BEHIND * step or self._is_autumn(jump, tick)
@@ -171,13 +172,13 @@ class Clock(Stateful):
         self._strays += 1
         suspects = self._suspects = [*self._suspects[-2:], reading]
         intervals = sorted(later[1] - earlier[1] for earlier, later in pairwise(suspects))
-        if len(intervals) == 2 and intervals[0] > 0:
-            familiar = intervals[1] <= FAR_AHEAD * self.step
-            # After ten strays any order will do, or a feed of uneven bursts would be held for ever.
-            if familiar or intervals[1] <= 2 * intervals[0] or self._strays >= 10:
-                self._move(None if familiar else intervals[0])
-                return
         jump = reading[1] - self._last
+        if len(intervals) == 2 and intervals[0] > 0:
+            familiar, even = intervals[1] <= FAR_AHEAD * self.step, intervals[1] <= 2 * intervals[0]
+            # Uneven stamps will do after a likely pause or ten strays, or bursts would be held for ever.
+            if familiar or even or 0 < jump < DECADE * self._second or self._strays >= 10:
+                self._move(intervals[0] if not self.step or (even and not familiar) else None)
+                return
         self.note = (
             f"stamped {self._describe(jump)} {'ahead' if jump > 0 else 'back'}: held until later stamps agree"
         )
@@ -220,18 +221,23 @@ class Clock(Stateful):
             return
         if self._open:
             self._close()
-        elapsed = tick - self._grid
-        self._grid = tick
+        elapsed, self._grid = tick - self._grid, tick
         if elapsed != self.step and earlier_step and not math.isnan(elapsed):
-            ratio = elapsed / self.step
-            steps = max(1, round(ratio))
-            jitter = ratio - steps
-            if not (cadence.settled or self.every or steps > 3 or abs(jitter) < 0.07):
-                steps = 1
-            elif cadence.settled and abs(jitter) < 0.5:
-                self._grid -= 0.75 * jitter * self.step
-            self._skip(steps - 1)
+            self._skip(self._count_steps(elapsed / self.step, interval / self.step) - 1)
         self.due.append(reading)
+
+    def _count_steps(self, from_grid: float, from_last: float) -> int:
+        """How many steps a stamp has moved on. The grid follows a quarter of its jitter."""
+        cadence = self._cadence
+        steps = max(1, round(from_grid)) if from_last >= 1.5 else 1
+        jitter = from_grid - steps
+        if cadence.irregular and not self.every:
+            return steps if steps > _IRREGULAR_GAP else 1
+        if not cadence.settled:
+            return steps if self.every or steps > 3 or abs(jitter) < 0.07 else 1
+        if abs(jitter) < 0.5:
+            self._grid -= 0.75 * jitter * self.step
+        return steps
 
     def _average(self, reading: Reading) -> None:
         number = math.floor(reading[1] / self.step + 1e-9)
@@ -259,53 +265,6 @@ class Clock(Stateful):
         length = abs(ticks) / self._second
         name, unit = ("year", 12 * MONTH) if length > 11.9 * MONTH else largest_unit(length)
         return counted(length / unit, name)
-
-
-class EventClock(Clock):
-    """Makes each event one step, whose value is the wait since the event before.
-
-    Waits are in seconds, or in the unit of bare numbers.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._events = 0
-        self._waited = 0.0
-
-    @property
-    def step_seconds(self) -> float:
-        """The mean wait so far, or 0 while it is unknown."""
-        return self.step / self._second
-
-    def targets(self, time: Time | None, forecasts: list[float]) -> list[Time]:
-        """When each of the coming events is expected."""
-        if time is None or math.isnan(sum(forecasts)):
-            return []
-        if not isinstance(time, datetime):
-            return [time + wait for wait in accumulate(forecasts)]
-        try:
-            return [time + timedelta(seconds=wait) for wait in accumulate(forecasts)]
-        except OverflowError:
-            return []
-
-    def _is_far(self, jump: float, tick: float) -> bool:
-        # Long quiet spells are usual between events, so only a leap of years is suspect.
-        return not 0 <= jump <= _DECADE * self._second and super()._is_far(jump, tick)
-
-    def _move(self, new_spacing: float | None) -> None:
-        super()._move(None if self.step else new_spacing)
-
-    def _skip(self, steps: int) -> None:
-        """A pause between events is a long wait, not a gap."""
-
-    def _accept(self, reading: Reading) -> None:
-        index, tick, _, channels = reading
-        wait, self._last = tick - self._last, tick
-        if wait > 0:
-            self._events += 1
-            self._waited += wait
-            self.step = self._waited / self._events
-        self.due.append((index, tick, wait if self._kind == "numbers" else wait / self._second, channels))
 
 
 class _Average(Stateful):

@@ -9,7 +9,8 @@ import numpy as np
 
 from edmstream import state
 from edmstream.arguments import require_integer
-from edmstream.clock import Channels, Clock, EventClock
+from edmstream.clock import Channels, Clock
+from edmstream.events import EventClock
 from edmstream.flatline import Flatline
 from edmstream.forecast.auto import AutoEDM
 from edmstream.forecast.base import Forecaster

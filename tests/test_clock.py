@@ -71,6 +71,23 @@ def test_forecasts_carry_their_calendar_times(frequency):
     assert steps[-1].forecast_times == times[40:]
 
 
+def test_a_feed_with_no_grid_takes_each_reading_as_a_step():
+    monitor, steps = feed(np.cumsum(np.random.default_rng(0).exponential(60, 1000)))
+    assert learned(monitor) == VALUES[:1000]
+    assert sum(step.gap > 0 for step in steps[64:]) <= 5
+    assert 30 < monitor.clock.step_seconds < 90
+
+
+def test_a_timer_that_wanders_makes_no_gaps():
+    monitor, _ = feed(np.cumsum(np.random.default_rng(0).uniform(45, 75, 1000)))
+    assert monitor.forecaster.taught == VALUES[:1000]
+
+
+def test_no_reading_of_a_burst_is_lost():
+    monitor, _ = feed(3600 * (number // 2) + number % 2 for number in range(102))
+    assert learned(monitor) == VALUES[:102]
+
+
 def test_missing_months_are_counted():
     times = list(pd.date_range("2000-01-01", periods=90, freq="MS"))
     _, steps = feed(times[:30] + times[80:])

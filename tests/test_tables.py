@@ -147,12 +147,21 @@ def test_with_no_time_column_every_column_is_data(read):
             read(table("{v},{v}", header))
 
 
+def test_progress_is_known_after_the_last_row(tmp_path):
+    (tmp_path / "feed").write_text(table())
+    with Table(str(tmp_path / "feed")) as opened:
+        assert len(list(opened.rows)) == 40
+        assert opened.share_read() == 1
+
+
 def test_numeric_times(read):
     assert read("1700000000,5\n1700000060,6\n").time.tolist() == [1_700_000_000, 1_700_000_060]
     assert read("Time (s);v\n0,5;1\n1;2\n1,5;3\n").time.tolist() == [0.5, 1, 1.5]
 
 
-@pytest.mark.parametrize("spelling", ["2024-02", "Feb 2024", "Feb-24", "02/2024", "2024M02", "20240201"])
+@pytest.mark.parametrize(
+    "spelling", ["2024-02", "Feb 2024", "Feb-24", "02/2024", "2024M02", "20240201", "202402"]
+)
 def test_months(read, spelling):
     assert read(f"date,v\n{spelling},1\n").time.tolist() == [datetime(2024, 2, 1)]
 

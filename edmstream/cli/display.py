@@ -171,7 +171,7 @@ class Display:
                 if step.forecast_times
                 else f"{counted(ahead + 1, 'step')} ahead"
             )
-            unit = " s" if monitor.events and isinstance(step.time, datetime) else ""
+            unit = " seconds," if monitor.events and isinstance(step.time, datetime) else ""
             rows.append((label if not ahead else "", f"{_outlook(step, ahead)}{unit} for {when}"))
         return rows
 

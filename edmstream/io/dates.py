@@ -1,7 +1,7 @@
 """Dates and times as loggers and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
@@ -21,6 +21,7 @@ _MONTH_NAME = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|no
 _TIME_OF_DAY = re.compile(r"(\d{1,5}):(\d\d)(?::(\d\d))?(?:[.,](\d+))?(?: ?([AP])M)?", re.IGNORECASE)
 _OFFSET = re.compile(r":\d\d([.,]\d+)? ?([AP]M )?(Z|[-+]\d\d?:?(\d\d)?)$")
 _COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)[T_ ]?(\d{4}|\d{6}Z?)?")
+_COMPACT_MONTH = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])")
 _DEFAULT = datetime(2000, 1, 1)  # a leap year, for stamps that name none
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _LONGEST = 64
@@ -74,14 +75,15 @@ class TimeReader:
         def mostly(tests: Iterable[object]) -> bool:
             return 2 * sum(map(bool, tests)) > len(cells)
 
+        self.read: Callable[[str], Time | None] = self._number
         if mostly(map(is_time_of_day, cells)):
             self.read = self._time_of_day
         elif mostly(is_date(cell) or (_COMPACT.fullmatch(cell) and _parse(cell, order)) for cell in cells):
             self.read = self._datetime
         elif "date" in name.casefold() and mostly(re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", c) for c in cells):
             self.read = self._spreadsheet_days
-        else:
-            self.read = self._number
+        elif re.search("date|month", name.casefold()) and mostly(map(_COMPACT_MONTH.fullmatch, cells)):
+            self.read = lambda cell: self._datetime(cell.strip() + "01")
 
     def _datetime(self, cell: str) -> Time | None:
         return _parse(cell.strip(), self._order)

@@ -55,19 +55,21 @@ class Table:
         self.sample: list[list[str]] = []
         self.rows: Iterator[Row] = iter(())
         self._parquet_share: float | None = None
-        with ExitStack() as stack:
+        with ExitStack() as self._opened:
             source = sys.stdin.fileno() if path == "-" else path
-            self._file = stack.enter_context(open(source, "rb", buffering=1 << 16, closefd=path != "-"))
+            self._file = self._opened.enter_context(
+                open(source, "rb", buffering=1 << 16, closefd=path != "-")
+            )
             self.status = os.fstat(self._file.fileno())
             self.live = not stat.S_ISREG(self.status.st_mode)
             self._start()
-            stack.pop_all()
+            self._opened = self._opened.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self._opened.close()
 
     def again(self) -> "Table | None":
         """A second reader from the top, unless this is a pipe."""
@@ -88,7 +90,7 @@ class Table:
             rows, count = self._parquet_rows(), _SAMPLE_LINES
         else:
             packed = arrived.startswith(b"\x1f\x8b")
-            lines = self._lines(gzip.open(self._file) if packed else self._file)  # noqa: SIM115
+            lines = self._lines(gzip.GzipFile(fileobj=self._file) if packed else self._file)
             # Waiting for more lines than have arrived would keep a live pipe's first reading unanswered.
             ready = arrived.count(b"\n") if self.live and not packed else _SAMPLE_LINES
             head = _head(lines, min(ready, _SAMPLE_LINES))
@@ -103,6 +105,7 @@ class Table:
     def _lines(self, binary: Any) -> Iterator[str]:
         try:
             text = io.TextIOWrapper(binary, self.encoding or "utf-8-sig", newline="")
+            self._opened.enter_context(text)
             while line := text.readline(MAX_LINE):
                 if len(line) == MAX_LINE:
                     raise ValueError(f"{self.name} has a line of over {MAX_LINE:,} characters")
