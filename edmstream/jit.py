@@ -26,6 +26,11 @@ def kernel(function: _Function) -> _Function:
     return _compile(function, fastmath=False)
 
 
+def inline_kernel(function: _Function) -> _Function:
+    """A `kernel` that is compiled into its callers: passing arrays costs more than a short body does."""
+    return _compile(function, fastmath=False, forceinline=True)
+
+
 def fast_kernel(function: _Function) -> _Function:
     """Compile with sums free to vectorise. NaN and infinity keep their meaning."""
     return _compile(function, fastmath={"reassoc", "contract", "arcp", "nsz"})

@@ -109,6 +109,6 @@ def test_faiss_is_shown_only_a_few_cells():
         history.append(y)
         search.refresh()
         search.search(3, history.size - 2)
-        probes.append(search._cells._faiss.nprobe)
+        probes.append((search._cells._chosen[: search._cells._faiss.nprobe] >= 0).sum())
     assert search._cells._faiss.ntotal > 20_000
     assert np.median(probes) < search._cells._faiss.nlist / 20

@@ -24,6 +24,7 @@ _CLIP = 1e15  # keeps float32 squares finite, and only ever shortens a distance
 _RELATIVE_ERROR = 1e-4
 _ROUNDING = 2.5e-7  # float32 error of a distance, per unit of the query's norm
 _SCAN_ADVANTAGE = 40  # coordinates scanned in the time FAISS takes for one state
+_PADDING = 12  # FAISS skips cells numbered -1, which is quicker than setting nprobe for each search
 _WIDEST = 512  # spare candidates beyond which a scan is quicker
 
 
@@ -63,6 +64,7 @@ class Cells:
         self._unused: Singles = np.zeros(len(sample), np.float32)
         self._reach = 1.0
         self._spare = 2
+        self._probes = 1
         self._allocate(0)
 
     def reweigh(self) -> float:
@@ -112,7 +114,8 @@ class Cells:
             width = len(rows) + self._spare
             if width > len(self._ids):
                 self._allocate(2 * width)
-            self._faiss.nprobe = probes
+            if not probes <= self._probes <= 2 * probes + _PADDING:
+                self._faiss.nprobe = self._probes = min(probes + _PADDING // 2, len(self._chosen))
             point, chosen, unused, near, ids = self._pointers
             self._faiss.search_preassigned_c(1, point, width, chosen, unused, near, ids, False)
             count, needed, radius = _rank(
@@ -275,6 +278,8 @@ def _choose(
                 chosen[probes] = cell
                 probes += 1
                 states += counts[cell]
+    for i in range(probes, min(2 * probes + _PADDING, len(chosen))):
+        chosen[i] = -1
     return (probes if states <= budget else -1), unprobed, rounding
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edmstream.jit import Floats, Ints, kernel
+from edmstream.jit import Floats, Ints, inline_kernel, kernel
 from edmstream.state import Stateful
 
 
@@ -55,7 +55,7 @@ def read_state(values: Floats, channels: Ints, lags: Ints, row: int, state: Floa
     return whole
 
 
-@kernel
+@inline_kernel
 def squared_distance(
     values: Floats, channels: Ints, lags: Ints, weights: Floats, query: Floats, row: int
 ) -> float:
@@ -74,8 +74,18 @@ def squared_distances(
     """`squared_distance`, bit for bit, for as many rows from `first` on as `out` holds."""
     for i in range(len(out)):
         out[i] = 0.0
-    for j in range(len(lags)):
-        column, centre, weight = values[channels[j], first - lags[j] :], query[j], weights[j]
+    paired = len(lags) // 4 * 4  # four coordinates a pass: the work is in loading and storing `out`
+    for j in range(0, paired, 4):
+        a, b = values[channels[j], first - lags[j] :], values[channels[j + 1], first - lags[j + 1] :]
+        c, d = values[channels[j + 2], first - lags[j + 2] :], values[channels[j + 3], first - lags[j + 3] :]
+        centre = (query[j], query[j + 1], query[j + 2], query[j + 3])
+        weight = (weights[j], weights[j + 1], weights[j + 2], weights[j + 3])
         for i in range(len(out)):
-            difference = (column[i] - centre) * weight
-            out[i] += difference * difference
+            total = out[i] + ((a[i] - centre[0]) * weight[0]) ** 2
+            total += ((b[i] - centre[1]) * weight[1]) ** 2
+            total += ((c[i] - centre[2]) * weight[2]) ** 2
+            out[i] = total + ((d[i] - centre[3]) * weight[3]) ** 2
+    for j in range(paired, len(lags)):
+        column, middle, factor = values[channels[j], first - lags[j] :], query[j], weights[j]
+        for i in range(len(out)):
+            out[i] += ((column[i] - middle) * factor) ** 2

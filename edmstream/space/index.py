@@ -1,5 +1,7 @@
 """Exact nearest neighbours among the states of a growing history."""
 
+from functools import cache
+
 import numpy as np
 
 from edmstream.jit import Floats, Ints
@@ -42,6 +44,8 @@ class NeighbourIndex(Stateful):
         self.squares: Floats = np.zeros(1)
         self._cells: Cells | None = None
         self._due = INDEX_FROM
+        if self.capacity is None or self.capacity > INDEX_FROM:
+            _compile_cells()
 
     @property
     def first(self) -> int:
@@ -101,3 +105,14 @@ class NeighbourIndex(Stateful):
         ):
             self._cells = None
         return self._cells
+
+
+@cache
+def _compile_cells() -> None:
+    """Run the cells' kernels once at the start, so that compiling them never stalls a running stream."""
+    history, embedding = Rows(None), Embedding([(0, 0), (0, 1)])
+    for value in range(60):
+        history.values[0, history.add_row()] = value
+    cells = Cells(history, embedding, 1)
+    cells.absorb(history.size)
+    cells.search(np.zeros(2), 1, 1, np.full(1, -1), np.zeros(1))

@@ -6,27 +6,27 @@ exceed, so the last square is always the bar to beat.
 
 import numpy as np
 
-from edmstream.jit import Floats, Ints, kernel
+from edmstream.jit import Floats, Ints, inline_kernel, kernel
 from edmstream.space.embedding import read_state, squared_distance, squared_distances
 
 _BLOCK = 512
 _GROUP = 32
 
 
-@kernel
+@inline_kernel
 def offer(rows: Ints, squares: Floats, row: int, square: float) -> bool:
     """Put `row` in its place, and say whether it has one."""
     end = len(rows) - 1
     if not (square < squares[end] or (square == squares[end] and row >= rows[end])):
         return False
-    place = end
-    while place and (
-        square < squares[place - 1] or (square == squares[place - 1] and row >= rows[place - 1])
-    ):
-        place -= 1
+    place = count = 0
+    for i in range(len(rows)):  # counting vectorises, where a search would mispredict its branches
+        place += (squares[i] < square) | ((squares[i] == square) & (rows[i] > row))
+        count += rows[i] >= 0
     if rows[place] != row:
-        for i in range(end, place, -1):
-            rows[i], squares[i] = rows[i - 1], squares[i - 1]
+        for i in range(np.uint64(min(count, end) - place)):
+            to = np.uint64(min(count, end)) - i
+            rows[to], squares[to] = rows[to - np.uint64(1)], squares[to - np.uint64(1)]
         rows[place], squares[place] = row, square
     return True
 

@@ -122,5 +122,5 @@ class Ensemble(Stateful):
             self.local.adopt(self.local.recipe, scales)
         for tuner in self._tuners[: len(scales)]:
             if self._age >= tuner.due:
-                tuner.turn(self.local, self._age)
+                tuner.turn(self.local, self._age, float(self.blend.losses[0].min()))
         self.local.index.refresh()

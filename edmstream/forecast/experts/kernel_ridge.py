@@ -5,14 +5,21 @@ import math
 import numpy as np
 
 from edmstream.forecast.experts.trail import FILLED, OBSERVED
-from edmstream.jit import Floats, Ints, fast_kernel, kernel
+from edmstream.jit import Floats, Ints, fast_kernel, inline_kernel, kernel
 from edmstream.space.history import outcome
 
 SIZE = 48  # neighbours and the query. A constant, so that the loops over it unroll into vector code
 NEIGHBOURS = SIZE - 1
+_END = np.uint64(SIZE)
 _WIDTH = 12.0  # of the kernel, in mean squared distances to the neighbours
 _LEAST_RIDGE = 1e-10
 _STRAY = 8.0
+
+
+@inline_kernel
+def _start(row: int) -> np.uint64:
+    """Where the upper triangle's row begins, in whole vectors. Unsigned indices need no wrap-around test."""
+    return np.uint64(row // 16 * 16)
 
 
 @kernel
@@ -69,7 +76,7 @@ def similarities(
     count: int,
     gram: Floats,
 ) -> None:
-    """The kernel between the kept states, and the state at row `now` in the last place."""
+    """The kernel between the kept states, with the state at row `now` last. Fills the upper triangle."""
     dimensions = (len(lags) + 3) // 4 * 4
     offsets = np.zeros((dimensions, SIZE))
     total = 0.0
@@ -80,19 +87,20 @@ def similarities(
             total += offsets[j, i] ** 2
     rate = count / (_WIDTH * total) if total > 0 else 0.0
     line = np.empty(SIZE)
-    for i in range(SIZE):
+    for i in range(count):
         for other in range(SIZE):
             line[other] = 0.0
-        for j in range(0, dimensions, 4):
+        for group in range(dimensions // 4):
+            j = 4 * group
             a, b, c, d = offsets[j, i], offsets[j + 1, i], offsets[j + 2, i], offsets[j + 3, i]
-            for other in range(SIZE):
+            for other in range(_start(i), _END):
                 line[other] += (
                     (offsets[j, other] - a) ** 2
                     + (offsets[j + 1, other] - b) ** 2
                     + (offsets[j + 2, other] - c) ** 2
                     + (offsets[j + 3, other] - d) ** 2
                 )
-        for other in range(SIZE):
+        for other in range(_start(i), _END):
             gram[i, other] = 1 + 1 / (1 + rate * line[other])  # the first 1 is the unknown local mean
 
 
@@ -101,11 +109,12 @@ def factorise(gram: Floats, count: int, ridge: float, factor: Floats) -> None:
     """The upper Cholesky factor of the first `count` rows of `gram` plus `ridge`."""
     line = np.empty(SIZE)
     for i in range(count):
-        for other in range(SIZE):
+        for other in range(_start(i), _END):
             line[other] = gram[i, other]
-        for j in range(0, i - 3, 4):
+        for group in range(i // 4):
+            j = 4 * group
             a, b, c, d = factor[j, i], factor[j + 1, i], factor[j + 2, i], factor[j + 3, i]
-            for other in range(SIZE):
+            for other in range(_start(i), _END):
                 line[other] -= (
                     a * factor[j, other]
                     + b * factor[j + 1, other]
@@ -114,7 +123,7 @@ def factorise(gram: Floats, count: int, ridge: float, factor: Floats) -> None:
                 )
         for j in range(i - i % 4, i):
             a = factor[j, i]
-            for other in range(SIZE):
+            for other in range(_start(i), _END):
                 line[other] -= a * factor[j, other]
         line[i] = max(line[i], 0.0) + ridge
         scale = 1 / math.sqrt(line[i])

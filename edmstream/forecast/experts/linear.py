@@ -6,7 +6,7 @@ import numpy as np
 
 from edmstream.forecast.experts.trail import FILLED, OBSERVED, OTHERS, Trail
 from edmstream.forecast.solver import absorb
-from edmstream.jit import Floats, Ints, fast_kernel, kernel
+from edmstream.jit import Floats, Ints, fast_kernel, inline_kernel, kernel
 from edmstream.space.history import outcome
 from edmstream.state import Stateful
 
@@ -98,7 +98,7 @@ def _sum_known(series: Floats, level: float) -> tuple[float, int]:
     return total, count
 
 
-@kernel
+@inline_kernel
 def _at_step(series: Floats, steps: Ints, size: int, now: int, back: int) -> float:
     """The value `back` steps before row `now`, which may be a scratch row."""
     latest = min(now, size - 1)

@@ -26,6 +26,7 @@ Recipe = tuple[int, ...]
 FIRST_RECIPE = (1, 3)
 SUPPLE, STIFF, SPREAD = range(3)  # rows of a local forecast
 _RIDGE_STEP = 2.5  # the supple and the stiff fit lie this factor below and above the ridge in use
+_EAGER, _PROBE_EVERY = 2048, 7  # the two are fitted at each of the first rows, and then now and again
 _FADE = 3.0  # a channel's oldest lag counts exp(-_FADE) in the squared distance
 _FAR_DEPTH = 56
 _FAR_CAPACITY = 16_384
@@ -44,7 +45,7 @@ def embed(recipe: Recipe, scales: Sequence[float]) -> Embedding:
 
 
 class Local(Stateful):
-    """Forecasts from a trail's nearest states, at two ridges that move towards whichever errs less.
+    """Forecasts from a trail's nearest states, with a ridge that moves the way in which errors fall.
 
     Attributes
     ----------
@@ -86,9 +87,9 @@ class Local(Stateful):
 
     def score(self, supple: float, stiff: float) -> None:
         """Learn from the errors of the last forecast."""
-        size = min(abs(supple), abs(stiff))
+        size = abs(supple + stiff) / 2
         if size == size:
-            if size:
+            if supple != stiff and size:
                 gain = (supple * supple - stiff * stiff) / (
                     supple * supple + stiff * stiff + 4 * self.error**2
                 )
@@ -102,9 +103,10 @@ class Local(Stateful):
         """
         trail, index, embedding = self.trail, self.index, self.index.embedding
         found = index.search(NEIGHBOURS, trail.size - 2, now=now)
+        probing = now < trail.size and (trail.origin + now < _EAGER or trail.step % _PROBE_EVERY == 0)
         _forecast(
             trail.values, embedding.channels, embedding.lags, embedding.weights, trail.steps, trail.size, now,
-            index.rows, found, self.anchor, self.noise, out,
+            index.rows, found, self.anchor, self.noise, _RIDGE_STEP if probing else 1.0, out,
         )  # fmt: skip
 
     def describe(self) -> tuple[Ints, Floats, Floats, Floats, float]:
@@ -116,7 +118,8 @@ class Local(Stateful):
         space = (trail.values, embedding.channels, embedding.lags, embedding.weights)
         similarities(*space, trail.size - 1, kept, count, gram)
         ridge, rows = ridge_for(self.noise, outcomes[0], gram, count), kept[:count]
-        weights = np.linalg.solve(gram[:count, :count] + ridge * np.eye(count), gram[:count, -1]).astype(
+        upper = np.triu(gram[:count, :count], 1)
+        weights = np.linalg.solve(upper + upper.T + (2 + ridge) * np.eye(count), gram[:count, -1]).astype(
             float
         )
         weights += (1 - weights.sum()) / max(count, 1)
@@ -137,6 +140,7 @@ def _forecast(
     found: int,
     anchor: float,
     noise: float,
+    probe: float,
     out: Floats,
 ) -> None:
     horizon = out.shape[1]
@@ -144,15 +148,15 @@ def _forecast(
     gram, factor = np.empty((SIZE, SIZE)), np.empty((SIZE, SIZE))
     count = gather(values, steps, size, rows, found, anchor, kept, outcomes)
     similarities(values, channels, lags, weights, now, kept, count, gram)
-    ridge = usual = ridge_for(noise, outcomes[0], gram, count)
-    for fit in (SUPPLE, STIFF):
-        ridge = usual / _RIDGE_STEP if fit == SUPPLE else usual * _RIDGE_STEP
+    ridge = ridge_for(noise, outcomes[0], gram, count) / probe
+    for fit in range(STIFF + 1 if probe > 1 else 1):
+        ridge *= probe**2 if fit == STIFF else 1.0
         factorise(gram, count, ridge, factor)
         carried = values[FILLED, now]
         for ahead in range(horizon):
             carried *= anchor
             change, out[SPREAD, ahead] = regress(factor, count, ridge, outcomes[ahead])
-            out[fit, ahead] = carried + change
+            out[fit, ahead] = out[STIFF, ahead] = carried + change
     for j in range(len(lags)):
         if channels[j] >= OTHERS and lags[j] == 0 and count:
             for i in range(count):

@@ -29,7 +29,8 @@ class Trail(Rows):
         row, values, value = self.add_row(), self.reserve(1), readings[0]
         values[OBSERVED, row] = value
         if value == value:
-            self.low, self.high = min(self.low, value), max(self.high, value)
+            if not self.low <= value <= self.high:
+                self.low, self.high = min(self.low, value), max(self.high, value)
             if self._gap and expected == expected:
                 # Bend the filling to meet this reading, or its error would look like a sudden move.
                 gap = min(self._gap, LONGEST_GAP, row)

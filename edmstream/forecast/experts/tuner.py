@@ -27,7 +27,7 @@ _LAP = 24  # forecasts in one turn of one recipe
 _LAPS = 16
 _LIBRARY = 4096
 _FIRST_RACE = 24
-_SLOWEST = 96  # steps between laps
+_SLOWEST, _HURRIED = 256, 16  # steps between laps
 
 
 class Tuner(Stateful):
@@ -45,10 +45,16 @@ class Tuner(Stateful):
         self._origins: Ints = np.zeros(0, np.int64)
         self._errors: dict[Recipe, Floats] = {}  # the recipe in use comes first
         self._distance = 0
+        self._usual_loss = 0.0
 
-    def turn(self, local: Local, age: int) -> None:
-        """Run one lap, and hand `local` the winner if that ends a race. `age` counts the rows seen."""
-        self.due = age + min(_SLOWEST, 2 + age // 160)
+    def turn(self, local: Local, age: int, loss: float) -> None:
+        """Run one lap, and hand `local` the winner if that ends a race.
+
+        Laps grow rarer with `age`, the rows seen, and quicken when the recent mean square error `loss` rises.
+        """
+        self._usual_loss = min(loss, 1.02 * self._usual_loss or loss)
+        slowest = _HURRIED if loss > 4 * self._usual_loss else _SLOWEST
+        self.due = age + min(slowest, 3 + age * age // 400_000)
         if not self._errors:
             self._start(local)
         recipes = list(self._errors)
