@@ -1,0 +1,1 @@
+"""Many streams in one process: settings, the durable log, workers, sinks and metrics."""
