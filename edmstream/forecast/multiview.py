@@ -15,7 +15,8 @@ from edmstream.space.history import History
 from edmstream.space.ranking import restart
 
 _MEMORY = 500
-_AUDITION = 32  # steps between renewals of the pool
+_AUDITION = 12  # steps between renewals of the pool
+_TRUST = 32  # scores after which a view is half believed
 
 
 class Multiview(Forecaster):
@@ -133,7 +134,7 @@ class Multiview(Forecaster):
             relative = np.where(known, squares, 2 * typical) / (max(typical, self._usual) or 1)
             self._scored += 1
             gain = relative - relative.mean() - self._losses
-            self._losses += gain / np.minimum(1 + self._scored / 2, _MEMORY)
+            self._losses += gain / np.minimum(1 + self._scored / 4, _MEMORY)
         if not self._complete and history.step % _AUDITION == _AUDITION - 1:
             self._renew_pool()
         self._last = self._project(self._views, 1)[:, 0, 0].copy()
@@ -150,7 +151,7 @@ class Multiview(Forecaster):
                 self._views[place], self._losses[place], self._scored[place] = view, 0.0, 0.0
 
     def _best(self) -> Ints:
-        trusted = self._losses * self._scored / (self._scored + _AUDITION)
+        trusted = self._losses * self._scored / (self._scored + _TRUST)
         return self._views[np.argsort(trusted, kind="stable")[: math.isqrt(len(self._views))]]
 
     def _predict(self, horizon: int) -> tuple[list[float], list[float]]:

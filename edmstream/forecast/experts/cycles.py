@@ -4,40 +4,53 @@ import numpy as np
 
 from edmstream.jit import Floats
 
-SAMPLE = 32_768
+_FEWEST = 24
 _MOST_PERIODS = 2
 _SHORTEST = 3
 _MULTIPLES = 128
 _SIGNIFICANT = 7.0
 
 
-def survey(values: Floats) -> tuple[float, list[int]]:
-    """The correlation between successive values, and the periods worth trying, in steps."""
-    # Extremes are clipped so that no spike decides.
-    tail = len(values) // 500 + 1
-    ordered = np.sort(values)
-    if ordered[tail] == ordered[-1 - tail]:
-        return 0.0, []
-    values = np.clip(values, ordered[tail], ordered[-1 - tail])
-    values = values - values.mean()
-    rest = _whiten(values)
-    periods: list[int] = []
-    while len(periods) < _MOST_PERIODS and (period := _strongest_period(rest)):
-        periods.append(period)
+def smoothness(values: Floats) -> float:
+    """The correlation between successive values, or 0 if that is negative."""
+    values = _centred(values)
+    return max(0.0, float(values[1:] @ values[:-1] / (values @ values))) if values.any() else 0.0
+
+
+def periods(values: Floats) -> list[int]:
+    """The periods worth trying, in steps."""
+    changes = _centred(np.diff(values))
+    if not changes.any():
+        return []
+    rest = _whiten(changes)
+    found: list[int] = []
+    while len(found) < _MOST_PERIODS and (period := _strongest_period(rest)):
+        found.append(period)
         phases = np.arange(len(rest)) % period
         rest = rest - (np.bincount(phases, rest) / np.bincount(phases))[phases]
-    return float(values[1:] @ values[:-1] / (values @ values)), sorted(set(periods))
+    return sorted(set(found))
+
+
+def _centred(values: Floats) -> Floats:
+    """The known values about their mean, clipped so that no spike decides. Empty if few or equal."""
+    values = values[values == values]
+    ordered, tail = np.sort(values), len(values) // 1000 + 1
+    if len(values) < _FEWEST or ordered[tail] == ordered[-1 - tail]:
+        return values[:0]
+    values = np.clip(values, ordered[tail], ordered[-1 - tail])
+    centred: Floats = values - values.mean()
+    return centred
 
 
 def _whiten(values: Floats) -> Floats:
     """Flatten the broad spectrum, so that trends and slow noise go and only sharp lines stand out."""
-    size = 1 << (len(values) - 2).bit_length()
-    spectrum = np.fft.rfft(np.diff(values), size)
+    size = 1 << (len(values) - 1).bit_length()
+    spectrum = np.fft.rfft(values, size)
     amplitudes = np.abs(spectrum)
     edges = np.unique(np.minimum(np.r_[0, 24 * 1.5 ** np.arange(24)], len(spectrum)).astype(int))
     broad = [np.sort(band)[len(band) // 2] for band in np.split(amplitudes, edges[1:-1])]
     background = np.interp(np.arange(len(spectrum)), (edges[1:] + edges[:-1]) / 2, broad)
-    return np.fft.irfft(spectrum / (background + 1e-3 * amplitudes.mean()), size)[: len(values) - 1]
+    return np.fft.irfft(spectrum / (background + 1e-3 * amplitudes.mean()), size)[: len(values)]
 
 
 def _strongest_period(values: Floats) -> int:

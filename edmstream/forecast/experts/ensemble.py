@@ -20,6 +20,7 @@ _EXPERTS = LOCAL + SPREAD
 _MEMORY = 400.0
 _FIRST_SURVEY = 48
 _SURVEY_EVERY = 8192
+_SURVEYED = 32_768
 _NEGLIGIBLE = 0.05
 _NEAR = 12
 
@@ -106,11 +107,7 @@ class Ensemble(Stateful):
         rows = trail.origin + trail.size
         if rows >= self._survey_at:
             self._survey_at = rows + min(rows // 2, _SURVEY_EVERY)
-            recent = trail.values[FILLED, max(0, trail.size - cycles.SAMPLE) : trail.size]
-            recent = recent[recent == recent]
-            if len(recent) >= _FIRST_SURVEY // 2:
-                smoothness, periods = cycles.survey(recent)
-                self.local.anchor = max(0.0, smoothness)
+            periods = cycles.periods(trail.recent(_SURVEYED))
         if periods != self.linear.periods or len(trail.values) != self.linear.channels:
             self.linear = Linear(trail, 1, periods)
             self.direct = self.direct and Linear(trail, len(self.forecasts), periods)
@@ -120,6 +117,7 @@ class Ensemble(Stateful):
                 self.direct.learn()
         if scales is not self.local.scales:
             self.local.adopt(self.local.recipe, scales)
+            self.local.anchor = cycles.smoothness(trail.recent(2048))
         for tuner in self._tuners[: len(scales)]:
             if self._age >= tuner.due:
                 tuner.turn(self.local, self._age, float(self.blend.losses[0].min()))

@@ -13,7 +13,7 @@ from edmstream.state import Stateful
 _LAGS = 30
 _WINDOWS = (6, 24, 48, 96, 192, 384, 768, 1536)
 _CYCLES = 12  # averaged at each phase
-_PER_PERIOD = 6
+_PER_PERIOD = 7
 _PER_CHANNEL = 6
 _OWN = 2 + _LAGS + len(_WINDOWS)
 _MEMORY = 16_384.0  # rows over which the fit forgets
@@ -99,17 +99,17 @@ def _sum_known(series: Floats, level: float) -> tuple[float, int]:
 
 
 @inline_kernel
-def _at_step(series: Floats, steps: Ints, size: int, now: int, back: int) -> float:
-    """The value `back` steps before row `now`, which may be a scratch row."""
+def _row_before(steps: Ints, size: int, now: int, back: int) -> int:
+    """The row `back` steps before row `now`, which may be a scratch row; -1 if there is none."""
     latest = min(now, size - 1)
     if now - back >= latest:
-        return float(series[now - back])
+        return now - back
     step = steps[latest] + now - latest - back
     low, high = max(now - back, 0), latest
     while steps[low] < step and low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if steps[middle] < step else (low, middle)
-    return float(series[low]) if steps[low] == step else math.nan
+    return low if steps[low] == step else -1
 
 
 @kernel
@@ -130,15 +130,23 @@ def _inputs(
         out[place] = total / count
         place += 1
     for period in periods:
-        for phase in range(-1, 3):
-            total, count = 0.0, 0
-            for cycle in range(1, _CYCLES + 1):
-                value = _at_step(series, steps, size, now, cycle * period - phase) - level
-                if value == value:
-                    total, count = total + value, count + 1
-                if cycle == 1 and 0 <= phase <= 1:
-                    out[place + 4 + phase] = value
-            out[place + phase + 1] = total / count
+        # This phase of the last cycle; then over many cycles, the phases about it and the level before it.
+        cycles = 0
+        for j in range(_PER_PERIOD):
+            out[place + j] = 0.0
+        for cycle in range(1, _CYCLES + 1):
+            row = _row_before(steps, size, now, cycle * period)
+            if row < 1:
+                continue
+            total, count = _sum_known(series[max(row + 1 - _WINDOWS[1], 0) : row + 1], level)
+            if cycles == 0:
+                out[place], out[place + 1] = series[row] - level, series[row + 1] - level
+            for phase in range(4):
+                out[place + 2 + phase] += series[min(row + phase - 1, now)] - level
+            out[place + 6] += total / count
+            cycles += 1
+        for j in range(2, _PER_PERIOD):
+            out[place + j] /= cycles
         place += _PER_PERIOD
     for channel in range(OTHERS, len(centres)):
         for lag in range(_PER_CHANNEL):

@@ -50,6 +50,10 @@ class Trail(Rows):
             self._allocate(self.size + rows + self.size // 4 + LONGEST_GAP)
         return self.values
 
+    def recent(self, rows: int) -> Floats:
+        """The filled target over the latest rows."""
+        return self.values[FILLED, max(0, self.size - rows) : self.size]
+
     def limits(self, ahead: int, slack: float = 1.0) -> tuple[float, float]:
         """Bounds that no sane forecast passes: the range seen, `slack` of it more, and room for a trend."""
         margin = (self.high - self.low) * (slack + 3 * ahead / self.size)

@@ -27,7 +27,9 @@ _LAP = 24  # forecasts in one turn of one recipe
 _LAPS = 16
 _LIBRARY = 4096
 _FIRST_RACE = 24
-_SLOWEST, _HURRIED = 256, 16  # steps between laps
+_SLOWEST = 256  # steps between laps
+_CHANGED = 5.0
+_REBORN = 1000  # the age at whose pace laps run after a change
 
 
 class Tuner(Stateful):
@@ -46,15 +48,18 @@ class Tuner(Stateful):
         self._errors: dict[Recipe, Floats] = {}  # the recipe in use comes first
         self._distance = 0
         self._usual_loss = 0.0
+        self._born = 0
 
     def turn(self, local: Local, age: int, loss: float) -> None:
         """Run one lap, and hand `local` the winner if that ends a race.
 
-        Laps grow rarer with `age`, the rows seen, and quicken when the recent mean square error `loss` rises.
+        Laps grow rarer with `age`, the rows seen, and quicken again when the recent mean square error `loss`
+        jumps, which means that the feed has changed.
         """
-        self._usual_loss = min(loss, 1.02 * self._usual_loss or loss)
-        slowest = _HURRIED if loss > 4 * self._usual_loss else _SLOWEST
-        self.due = age + min(slowest, 3 + age * age // 400_000)
+        if age - self._born > _REBORN and loss > _CHANGED * self._usual_loss:
+            self._born, self._usual_loss, self._errors = age - _REBORN, loss, {}
+        self._usual_loss += 0.05 * (loss - self._usual_loss)
+        self.due = age + min(_SLOWEST, 3 + (age - self._born) ** 2 // 400_000)
         if not self._errors:
             self._start(local)
         recipes = list(self._errors)

@@ -1,0 +1,164 @@
+"""The forecasters' speed, memory and pauses, beside kEDM, pyEDM and FAISS, on one thread.
+
+python -m benchmarks.speed [stream] [noise] [horizon] [replay] [memory] [pauses]
+"""
+
+import os
+
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+
+import ctypes
+import itertools
+import sys
+import time
+from functools import cache
+
+import faiss
+import kedm
+import numpy as np
+import pandas as pd
+import pyEDM
+
+from edmstream import AutoEDM, Monitor, Simplex, SMap
+from edmstream.signals import lorenz, with_noise
+
+E = 4
+ROUNDS = 9
+
+
+@cache
+def feed():
+    return with_noise(lorenz(1_010_000, seed=7), 0.01, seed=7)
+
+
+def race(steps, calls):
+    """Median microseconds a call of each step. They take turns, so a busy machine slows all alike."""
+    times = np.empty((ROUNDS + 1, len(steps)))
+    for turn, (column, step) in itertools.product(range(ROUNDS + 1), enumerate(steps)):
+        started = time.perf_counter()
+        for _ in range(calls[column]):
+            step()
+        times[turn, column] = 1e6 * (time.perf_counter() - started) / calls[column]
+    return np.median(times[1:], axis=0)
+
+
+def ours(model, ys, history, horizon=1):
+    """`learn_one` and `forecast`, after `history` readings."""
+    model.learn_many(ys[:history])
+    rest = iter(ys[history:][:10_000].tolist())
+
+    def step():
+        model.learn_one(next(rest))
+        model.forecast(horizon)
+
+    return step
+
+
+def monitored(ys, history):
+    monitor = Monitor()
+    monitor.replay(ys[:history])
+    rest = iter(ys[history:][:10_000].tolist())
+    return lambda: monitor.update(next(rest))
+
+
+def theirs(method, history, **options):
+    library = feed()[:history].astype(np.float32)
+    return lambda: method(library, library[-E:], target=library, E=E, tau=1, Tp=1, **options)
+
+
+def stream():
+    print(f"Microseconds a reading, noisy Lorenz, E={E}")
+    for history in (1000, 10_000, 100_000, 1_000_000):
+        calls, slow = min(history // 20, 500), max(2, min(50, 500_000 // history))
+        simplex = ours(Simplex(E, capacity=None), feed(), history), theirs(kedm.simplex, history)
+        smap = ours(SMap(E, capacity=None), feed(), history), theirs(kedm.smap, history, theta=2.0)
+        rows = {"Simplex": race(simplex, (calls, slow)), "SMap": race(smap, (slow, slow))}
+        if history in (10_000, 100_000):
+            steps = (ours(AutoEDM(), feed(), history), monitored(feed(), history), smap[1])
+            *own, peer = race(steps, (256, 256, slow))
+            rows |= {"AutoEDM": (own[0], peer), "Monitor": (own[1], peer)}
+        for name, (own, peer) in rows.items():
+            print(f"{history:>10,} {name:8} {own:8.1f}   kEDM {peer:8.1f}   {peer / own:6.1f}x")
+
+
+def noise():
+    print("Microseconds a reading, white noise, E=10")
+    ys = np.random.default_rng(0).normal(size=110_000)
+    for history in (10_000, 100_000):
+        states = np.lib.stride_tricks.sliding_window_view(ys, 10).astype(np.float32)
+        flat = faiss.IndexFlatL2(10)
+        flat.add(states[:history])
+        queries = iter(states[history:, None])
+        steps = (ours(Simplex(10), ys, history), lambda flat=flat, rest=queries: flat.search(next(rest), 11))
+        own, peer = race(steps, (100, 100))
+        print(f"{history:>10,} Simplex {own:7.1f}   flat FAISS {peer:7.1f}   {own / peer:.2f} of its time")
+
+
+def horizon():
+    print("Microseconds a reading at 10,000 history, by horizon")
+    for ahead in (1, 10, 48):
+        models = (Simplex(E), SMap(E), AutoEDM(ahead))
+        times = race([ours(model, feed(), 10_000, ahead) for model in models], (40,) * 3)
+        print(f"{ahead:>10} Simplex {times[0]:7.1f}   SMap {times[1]:7.1f}   AutoEDM {times[2]:7.1f}")
+
+
+def replay():
+    print("Microseconds a forecast over 100,000 points")
+    ys = feed()[:100_000]
+    single, frame = ys.astype(np.float32), pd.DataFrame({"y": ys})
+    whole = [1, len(ys)]
+    runs = {
+        "Simplex.replay": (lambda: Simplex(E).replay(ys), len(ys)),
+        "kEDM, fixed library": (lambda: kedm.simplex(single, single[-4000:], E=E, tau=1, Tp=1), 4000),
+        "pyEDM, fixed library": (
+            lambda: pyEDM.Simplex(frame, "y", "y", whole, whole, E, noTime=True),
+            len(ys),
+        ),
+    }
+    Simplex(E).replay(ys[:100])
+    for name, (run, forecasts) in runs.items():
+        started = time.process_time()
+        run()
+        print(f"{name:>22} {1e6 * (time.process_time() - started) / forecasts:7.1f}")
+
+
+class Heap(ctypes.Structure):
+    """glibc's mallinfo2, which also sees what FAISS allocates."""
+
+    _fields_ = tuple((f"field{i}", ctypes.c_size_t) for i in range(10))
+
+
+def allocated():
+    library = ctypes.CDLL(None)
+    library.mallinfo2.restype = Heap
+    heap = library.mallinfo2()
+    return heap.field4 + heap.field7  # mapped blocks, and blocks in use
+
+
+def memory():
+    print("Bytes a state at the default capacity: the most in each further 100,000 readings")
+    Simplex(E).replay(feed()[:100])
+    before, model, sizes = allocated(), Simplex(E), []
+    for start in range(0, 500_000, 5000):
+        for y in feed()[start : start + 5000].tolist():
+            model.learn_one(y)
+        sizes.append((allocated() - before) / model.capacity)
+    print("   Simplex", np.reshape(sizes, (5, -1)).max(axis=1).round())
+
+
+def pauses():
+    print("The longest update in milliseconds, over 160,000 readings at the default capacity")
+    for name, model in [("Simplex", Simplex(E)), ("AutoEDM", AutoEDM())]:
+        monitor, longest = Monitor(model), 0.0
+        monitor.replay(feed()[:1000])
+        for y in feed()[1000:160_000].tolist():
+            started = time.perf_counter()
+            monitor.update(y)
+            longest = max(longest, time.perf_counter() - started)
+        print(f"   Monitor({name}) {1e3 * longest:.0f}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (stream, noise, horizon, replay, memory, pauses)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
