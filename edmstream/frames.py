@@ -18,7 +18,7 @@ def readings(data: Any, X: Any, target: Any, time: Any, events: bool) -> list[tu
         data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
         if time is None:
-            time = _time_column(data.drop(columns=target, errors="ignore") if target is not None else data)
+            time = time_column(data.drop(columns=target, errors="ignore") if target is not None else data)
         if isinstance(time, str):
             time, data = _column(data, time), data.drop(columns=time)
     if time is None and isinstance(getattr(data, "index", None), pd.DatetimeIndex | pd.PeriodIndex):
@@ -29,7 +29,7 @@ def readings(data: Any, X: Any, target: Any, time: Any, events: bool) -> list[tu
         data = list(data)
     if events and (time is None or pd.api.types.is_datetime64_any_dtype(data)):
         time = data
-    times = [None] * len(data) if time is None or time is False else _times(time)
+    times = [None] * len(data) if time is None or time is False else as_times(time)
     if len(times) != len(data):
         raise ValueError(f"there are {len(data)} values but {len(times)} times")
     if runs_backwards(times[:1000]):
@@ -45,7 +45,8 @@ def table(steps: list[Step]) -> pd.DataFrame:
     return frame.set_axis(frame["index"].rename(None))
 
 
-def _time_column(frame: pd.DataFrame) -> Any:
+def time_column(frame: pd.DataFrame) -> Any:
+    """A column of datetimes, or else the name of a column that holds the time, or None."""
     stamped = list(frame.select_dtypes(["datetime", "datetimetz"]).columns)
     if stamped:
         return frame[stamped[0]]
@@ -82,7 +83,8 @@ def _split(frame: pd.DataFrame, X: Any, target: Any, only_channels: bool) -> tup
     return values, numeric.rename(columns=str) if X is None and numeric.shape[1] else X
 
 
-def _times(times: Iterable[Any]) -> list[Time | None]:
+def as_times(times: Iterable[Any]) -> list[Time | None]:
+    """Each of `times` as the clock takes it."""
     index = pd.Index(list(times) if isinstance(times, Iterator) else times)
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()

@@ -25,6 +25,7 @@ from edmstream.times import Duration, Time, TimeLike, as_time, seconds
 if TYPE_CHECKING:
     import pandas as pd
 
+FALSE_ALARM_EVERY = 100_000
 MAX_HORIZON = 1000
 _MAX_WINDOW = 100_000
 _SHORT_GAP = 8  # up to here a gap is walked step by step, so the reading after it has a forecast to meet
@@ -71,7 +72,7 @@ class Monitor(state.Stateful):
         forecaster: Forecaster | None = None,
         horizon: int = 1,
         level: float = 0.9,
-        false_alarm_every: float | Duration = 100_000,
+        false_alarm_every: float | Duration = FALSE_ALARM_EVERY,
         *,
         every: Duration | float | None = None,
         events: bool = False,

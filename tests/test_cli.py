@@ -145,7 +145,7 @@ def test_an_error_midway_keeps_what_was_learned(edmstream):
         ("run feed.csv --target level --out kept", "no column 'level'; it has time, flow"),
         ("run feed.csv --target time", "does not hold numbers"),
         ("run feed.csv --E 0 --out kept", "E must be"),
-        ("run feed.csv --model simplex --theta 1", "--theta does not apply"),
+        ("run feed.csv --model simplex --theta 1", "theta does not apply"),
         ("run feed.csv --horizon many", "--horizon"),
         ("run feed.csv --every often", "every must be"),
         ("run feed.csv --no-time --false-alarm-every 30d", "needs a time column"),

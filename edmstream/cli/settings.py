@@ -3,16 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-import edmstream
 from edmstream.cli.options import number_or_duration
-from edmstream.monitor import Monitor
-
-_MODELS = {
-    "auto": ("AutoEDM", ()),
-    "simplex": ("Simplex", ("E", "tau")),
-    "smap": ("SMap", ("E", "tau", "theta")),
-    "multiview": ("Multiview", ("E", "tau")),
-}
+from edmstream.monitor import FALSE_ALARM_EVERY, Monitor
+from edmstream.service.settings import StreamSettings
 
 
 @dataclass
@@ -30,18 +23,11 @@ class Settings:
     events: bool = False
 
     def new_monitor(self) -> Monitor:
-        """A monitor with these settings. --theta alone implies the S-map; --E or --tau, simplex."""
-        tuning = self._given("E", "tau", "theta")
-        model = self.model or ("smap" if "theta" in tuning else "simplex" if tuning else "auto")
-        name, accepted = _MODELS[model]
-        for flag in tuning:
-            if flag not in accepted:
-                raise ValueError(f"--{flag} does not apply to --model {model}")
-        forecaster = None if model == "auto" else getattr(edmstream, name)(**tuning)
-        spans = {
-            key: number_or_duration(text) for key, text in self._given("false_alarm_every", "every").items()
-        }
-        return Monitor(forecaster, events=self.events, **self._given("horizon", "level"), **spans)  # type: ignore[arg-type]
+        """A monitor with these settings, and the library's defaults for the rest."""
+        keys = self._given(*vars(self))
+        for name, text in self._given("false_alarm_every", "every").items():
+            keys[name] = number_or_duration(text)
+        return StreamSettings(**{"false_alarm_every": FALSE_ALARM_EVERY} | keys).new_monitor()
 
     def check(self, saved: Monitor, source: str) -> None:
         """Refuse a flag that contradicts `saved`, whose settings are the ones that count."""

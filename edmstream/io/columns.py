@@ -106,13 +106,17 @@ class Columns:
                 "stream, --no-time to take each as a step, or --time COL to keep the first of each"
             )
 
-    def target(self, taken: Sequence[int | None]) -> int:
-        """The lone column of values."""
+    def values(self, taken: Sequence[int | None]) -> list[int]:
+        """The columns of values. Row counters and flags count only where there is nothing else."""
         free = [column for column in self._all if column not in taken]
         numeric = [column for column in free if self._mostly(column, is_number)]
         empty = [column for column in free if not self._cells(column) and self._plain[column]]
         values = [column for column in numeric if not self._is_counter(column)] or empty or numeric
-        values = [column for column in values if not self._mostly(column, _is_flag)] or values
+        return [column for column in values if not self._mostly(column, _is_flag)] or values
+
+    def target(self, taken: Sequence[int | None]) -> int:
+        """The lone column of values."""
+        values = self.values(taken)
         if len(values) == 1:
             return values[0]
         if not values:
