@@ -117,6 +117,7 @@ class Ensemble(Stateful):
                 self.direct.learn()
         if scales is not self.local.scales:
             self.local.adopt(self.local.recipe, scales)
+        if rows % (32 if rows < 512 else 512) == 0:
             self.local.anchor = cycles.smoothness(trail.recent(2048))
         for tuner in self._tuners[: len(scales)]:
             if self._age >= tuner.due:
