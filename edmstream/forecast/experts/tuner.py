@@ -28,6 +28,7 @@ _LAPS = 16
 _LIBRARY = 4096
 _FIRST_RACE = 24
 _SLOWEST = 256  # steps between laps
+_FORESIGHT = 0.04  # the lead that a window twice as long starts with
 _CHANGED = 5.0
 _REBORN = 1000  # the age at whose pace laps run after a change
 
@@ -67,7 +68,7 @@ class Tuner(Stateful):
         done = len(self._errors[recipe])
         lap = _lap(local, recipe, self._origins[done : done + _LAP])
         self._errors[recipe] = np.concatenate([self._errors[recipe], lap])
-        if recipe == recipes[-1] and done + len(lap) >= self._distance and (winner := self._judge()):
+        if recipe == recipes[-1] and done + len(lap) >= self._distance and (winner := self._judge(local.anchor)):
             # The other tuner may have changed its part of the recipe during this race.
             shape, channels = (local.recipe, winner) if self.of_channels else (winner, local.recipe)
             local.adopt(shape[:2] + channels[2:], local.scales)
@@ -86,10 +87,15 @@ class Tuner(Stateful):
         self._errors = {recipe: np.zeros(0) for recipe in [local.recipe, *fitting]}
         self._races += 1
 
-    def _judge(self) -> Recipe | None:
+    def _judge(self, smoothness: float) -> Recipe | None:
         recipes, errors = list(self._errors), np.array(list(self._errors.values()))
         gains = (errors[0] - errors) / (errors[0].mean() or np.inf)
         leads, doubts = gains.mean(axis=1), gains.std(axis=1) / np.sqrt(gains.shape[1])
+        # On a finely sampled feed, windows of many lengths tie one step ahead, but further on one under
+        # a quarter of a period loses. A sine's period is 4.4 / sqrt(1 - smoothness).
+        quarter = 1.1 / np.sqrt(max(1 - smoothness, 1e-4))
+        windows = np.minimum([tau * depth for tau, depth, *_ in recipes], quarter)
+        leads += _FORESIGHT * np.log2(windows / windows[0])
         order: list[int] = (1 + np.argsort(-leads[1:], kind="stable")).tolist()
         hopeful = [i for i in order if leads[i] > -doubts[i]]
         self._errors = {}
