@@ -24,10 +24,10 @@ class Settings:
 
     def new_monitor(self) -> Monitor:
         """A monitor with these settings, and the library's defaults for the rest."""
-        keys = self._given(*vars(self))
+        keys: dict[str, Any] = {"false_alarm_every": FALSE_ALARM_EVERY, **self._given(*vars(self))}
         for name, text in self._given("false_alarm_every", "every").items():
             keys[name] = number_or_duration(text)
-        return StreamSettings(**{"false_alarm_every": FALSE_ALARM_EVERY} | keys).new_monitor()
+        return StreamSettings(**keys).new_monitor()
 
     def check(self, saved: Monitor, source: str) -> None:
         """Refuse a flag that contradicts `saved`, whose settings are the ones that count."""
