@@ -104,14 +104,14 @@ def horizon():
 
 def replay():
     print("Microseconds a forecast over 100,000 points")
-    ys = feed()[:100_000]
-    single, frame = ys.astype(np.float32), pd.DataFrame({"y": ys})
-    whole = [1, len(ys)]
+    ys, frame = feed()[:100_000], pd.DataFrame({"y": feed()[:200_000]})
+    single = ys.astype(np.float32)
+    library, later = [1, 100_000], [100_001, 200_000]
     runs = {
         "Simplex.replay": (lambda: Simplex(E).replay(ys), len(ys)),
-        "kEDM, fixed library": (lambda: kedm.simplex(single, single[-4000:], E=E, tau=1, Tp=1), 4000),
+        "kEDM, fixed library": (lambda: kedm.simplex(single, single[-1000:], E=E, tau=1, Tp=1), 1000),
         "pyEDM, fixed library": (
-            lambda: pyEDM.Simplex(frame, "y", "y", whole, whole, E, noTime=True),
+            lambda: pyEDM.Simplex(frame, "y", "y", library, later, E, noTime=True),
             len(ys),
         ),
     }

@@ -81,7 +81,7 @@ def similarities(
     offsets = np.zeros((dimensions, SIZE))
     total = 0.0
     for j in range(len(lags)):
-        centre = values[channels[j], now - lags[j]]
+        centre = values[channels[j], max(now - lags[j], 0)]
         for i in range(count):
             offsets[j, i] = (values[channels[j], kept[i] - lags[j]] - centre) * weights[j]
             total += offsets[j, i] ** 2
