@@ -133,6 +133,26 @@ def autoregression(length: int, seed: int = 0, first: Parameter = 0.9, second: f
     )
 
 
+def approach(transition: str, length: int, seed: int = 0, steady: int = 0) -> Signal:
+    """A noisy population that drifts to a "fold", "period doubling" or "oscillation" at its last reading.
+
+    Its parameter holds still for the first `steady` readings. The models are harvested logistic growth, the
+    Ricker map and the delayed logistic map.
+    """
+    shocks = iter(np.random.default_rng([seed, 3]).normal(size=length + _TRANSIENT).tolist())
+    rules: dict[str, tuple[Callable[[float, float, float], float], float, float, float]] = {
+        "fold": (lambda x, _, h: x + 0.75 * x * (1 - x / 10) - h * x * x / (x * x + 0.56), 0.5, 1.92, 9.0),
+        "period doubling": (lambda x, _, r: x * math.exp(r * (1 - x)), 1.2, 2.0, 1.0),
+        "oscillation": (lambda x, previous, r: r * x * (1 - previous), 1.4, 2.0, 0.3),
+    }
+    rule, first, critical, level = rules[transition]
+    drift = np.concatenate([np.full(steady, first), np.linspace(first, critical, length - steady)])
+    values = [level, level]
+    for setting in _schedule(drift, length):
+        values.append(rule(values[-1], values[-2], setting) + 0.005 * level * next(shocks))
+    return np.array(values[-length:])
+
+
 def _standardise(values: Signal) -> Signal:
     return (values - float(values.mean())) / float(values.std())
 

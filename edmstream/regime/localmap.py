@@ -1,0 +1,129 @@
+"""The watch's own S-map: the local Jacobian, and a forecast that the latest readings had no part in."""
+
+import math
+
+import numpy as np
+
+from edmstream.forecast.solver import absorb, finish
+from edmstream.jit import Floats, Ints, kernel
+from edmstream.space.embedding import Embedding
+from edmstream.space.history import Rows
+from edmstream.space.index import NeighbourIndex
+from edmstream.state import Stateful
+
+LIBRARY = 4096  # readings of a regime that new ones are compared with
+EMBARGO = 96  # the latest readings stay out of the library, or a change would be learned before it was seen
+LAGS = 5
+
+_LAG_DECAY = 0.9
+_RIDGE = 1e-4
+_BORROWED = 128
+
+
+class LocalMap(Stateful):
+    """An S-map on `LAGS` lags of the target and the latest value of each of `others`.
+
+    Attributes
+    ----------
+    fit
+        The forecast of the next reading, then the Jacobian. NaN if the state is not whole.
+    spread
+        The error to expect of that forecast, which grows as the state lies outside its neighbours.
+    """
+
+    def __init__(self, history: Rows, others: list[int], scales: list[float]) -> None:
+        self.history = history
+        self.embedding = Embedding([(0, lag) for lag in range(LAGS)] + [(channel, 0) for channel in others])
+        self.index = NeighbourIndex(history, self.embedding, LIBRARY)
+        self.k = 36 + 3 * len(others)
+        self.fit: Floats = np.full(len(self.embedding) + 1, np.nan)
+        self.spread = math.nan
+        self.rescale(scales)
+
+    def rescale(self, scales: list[float]) -> None:
+        """Weigh channels by their spreads, so that all the others together count as one lag."""
+        others = len(self.embedding) - LAGS
+        shares = [_LAG_DECAY**lag for lag in range(LAGS)] + [(others + 1) ** -0.5] * others
+        self.embedding.weights = self.embedding.equalising_weights(scales) * shares
+
+    def fit_at(self, row: int, age: int) -> None:
+        """Fit at the state in `row`, of a regime `age` rows old. A young one borrows from the one before."""
+        index, embedding = self.index, self.embedding
+        first = row - max(age - LAGS, _BORROWED)
+        found = index.search(self.k, row - 1 - min(EMBARGO, age // 3), None, first, row)
+        space = (self.history.values, embedding.channels, embedding.lags, embedding.weights, index.query)
+        self.spread = _fit(*space, index.rows, index.squares, found, self.fit)
+
+
+@kernel
+def _fit(
+    values: Floats,
+    channels: Ints,
+    lags: Ints,
+    scales: Floats,
+    query: Floats,
+    rows: Ints,
+    squares: Floats,
+    found: int,
+    fit: Floats,
+) -> float:
+    size = len(lags) + 2
+    total = 0.0
+    for i in range(found):
+        total += math.sqrt(squares[i])
+    triangle, block = np.zeros((size, size)), np.empty((size, found))
+    count = 0
+    for i in range(found):
+        outcome = values[0, rows[i] + 1]
+        if outcome == outcome:
+            weight = math.exp(-0.5 * math.sqrt(squares[i]) * found / total) if total else 1.0
+            block[0, count] = weight
+            for j in range(len(lags)):
+                block[j + 1, count] = weight * scales[j] * (values[channels[j], rows[i] - lags[j]] - query[j])
+            block[size - 1, count] = weight * (outcome - query[0])
+            count += 1
+    if count < size + 8:
+        for j in range(len(fit)):
+            fit[j] = np.nan
+        return math.nan
+    absorb(triangle, block, count)
+    residual = finish(triangle, _RIDGE, query[0], scales, fit)
+    # The query's leverage: it is the observation (1, 0, ..., 0), since coordinates are centred on it.
+    solved, leverage = block[0], 0.0
+    for j in range(size - 1):
+        rest = 0.0 if j else triangle[0, 0]
+        for i in range(j):
+            rest -= triangle[i, j] * solved[i]
+        solved[j] = rest / triangle[j, j] if triangle[j, j] else 0.0
+        leverage += solved[j] ** 2
+    return residual * math.sqrt((count + leverage) / (count - size + 1))
+
+
+@kernel
+def dominant_modulus(fit: Floats) -> float:
+    """The largest modulus among the eigenvalues of the companion matrix of the target's lag coefficients.
+
+    It is the growth rate of the matrix's powers, which are found by squaring z modulo its polynomial.
+    """
+    power, square = np.zeros(LAGS), np.empty(2 * LAGS - 1)
+    power[1] = 1.0
+    log_modulus, exponent = 0.0, 1.0
+    for _ in range(28):
+        for i in range(2 * LAGS - 1):
+            square[i] = 0.0
+        for i in range(LAGS):
+            for j in range(LAGS):
+                square[i + j] += power[i] * power[j]
+        for i in range(2 * LAGS - 2, LAGS - 1, -1):
+            for j in range(1, LAGS + 1):
+                square[i - j] += square[i] * fit[j]
+        norm = 0.0
+        for i in range(LAGS):
+            norm += abs(square[i])
+        if norm == 0:
+            return 0.0
+        for i in range(LAGS):
+            power[i] = square[i] / norm
+        exponent *= 2
+        log_modulus += math.log(norm) / exponent
+    return math.exp(log_modulus)

@@ -1,0 +1,90 @@
+"""The regimes a stream has been in: a sample of each, and when each began."""
+
+from collections import deque
+
+import numpy as np
+
+from edmstream.jit import Floats
+from edmstream.regime import verdict
+from edmstream.regime.evidence import Evidence
+from edmstream.regime.ledger import BLOCK
+from edmstream.space.history import Rows
+from edmstream.state import Stateful
+
+SAMPLE = 640  # readings kept of each regime
+REMEMBERED = 8
+
+_COMPARED = 256
+_LEAST_SAMPLE = 192
+_SAME = 4.0  # less evidence of a change than this, and a stretch continues the sample
+
+
+class RegimeMemory(Stateful):
+    """Numbers regimes, and knows one that returns however long it was away.
+
+    Attributes
+    ----------
+    current
+        The number of the regime the stream is in.
+    """
+
+    def __init__(self) -> None:
+        self.current = 0
+        self.count = 1
+        self._samples: dict[int, Floats] = {}
+        self._lived: dict[int, int] = {}
+        self._onsets: deque[tuple[int, int]] = deque(maxlen=64)
+
+    def shift(self, ended: Evidence, onset: int, scales: list[float]) -> bool:
+        """Move to the regime that began in row `onset`, and say whether it has been seen before."""
+        history, left = ended.history, self.current
+        stretch = history.values[:, onset + BLOCK : ended.stop - history.origin][:, -_COMPARED:]
+        differences = {
+            number: _difference(sample, stretch, ended, scales)
+            for number, sample in self._samples.items()
+            if number != left
+        }
+        closest = min(differences, key=differences.__getitem__, default=None)
+        if closest is not None and differences[closest] < _SAME:
+            self.current = closest
+        else:
+            self.current, self.count = self.count, self.count + 1
+
+        step = int(history.steps[onset])
+        first = max(ended.start - history.origin, onset - BLOCK - SAMPLE, 0)
+        self._remember(left, history.values[:, first : onset - BLOCK], step)
+        self._onsets.append((step, self.current))
+        return self.current == closest
+
+    def on_schedule(self) -> bool:
+        """Whether this regime has now begun three times at equal intervals, as a cycle's phase does."""
+        *earlier, latest = (step for step, number in self._onsets if number == self.current)
+        return any(
+            abs(latest - 2 * second + first) <= max(6 * BLOCK, 0.02 * (latest - second))
+            for place, second in enumerate(earlier)
+            for first in earlier[:place]
+        )
+
+    def _remember(self, number: int, sample: Floats, step: int) -> None:
+        length = sample.shape[1] // BLOCK * BLOCK
+        if length >= (self._samples[number].shape[1] if number in self._samples else _LEAST_SAMPLE):
+            self._samples[number] = sample[:, -length:].copy()
+        if number in self._samples:
+            began = self._onsets[-1][0] if self._onsets else 0
+            self._lived[number] = self._lived.get(number, 0) + step - began
+        if len(self._samples) > REMEMBERED:
+            briefest = min((other for other in self._lived if other != number), key=self._lived.__getitem__)
+            del self._samples[briefest], self._lived[briefest]
+
+
+def _difference(sample: Floats, stretch: Floats, like: Evidence, scales: list[float]) -> float:
+    """The evidence for a shift that the watch would find if `stretch` came straight after `sample`."""
+    joined, seam = Rows(None, len(stretch)), sample.shape[1]
+    joined.size = seam + stretch.shape[1]
+    joined.values = np.full((len(stretch), joined.size), np.nan)
+    joined.values[: len(sample), : seam - 1] = sample[:, :-1]  # the missing row keeps states off the seam
+    joined.values[:, seam:] = stretch
+    evidence = Evidence(joined, 0, like.others.tolist(), scales, like.enabled)
+    for value in joined.values[0].tolist():
+        evidence.step(value)
+    return float(evidence.table[max(stretch.shape[1] // BLOCK, verdict.SHORTEST), verdict.SUM])
