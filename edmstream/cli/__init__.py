@@ -6,6 +6,9 @@ import typer
 
 from edmstream.cli.demo import demo
 from edmstream.cli.run import run
+from edmstream.cli.send import send
+from edmstream.cli.serve import serve
+from edmstream.cli.streams import streams
 from edmstream.cli.terminal import say
 
 app = typer.Typer(
@@ -17,6 +20,9 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(run)
+app.command()(serve)
+app.command()(send)
+app.add_typer(streams, name="streams")
 
 
 def main() -> None:

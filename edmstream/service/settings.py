@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import msgspec
 
 import edmstream
+from edmstream.io.messages import MAX_OTHER_CHANNELS
+from edmstream.service.hold import HoldingClock
 from edmstream.times import seconds
 
 if TYPE_CHECKING:
@@ -35,6 +37,13 @@ class StreamSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
         What a step without a reading holds: nothing, or the value before it. ``"hold"`` needs `every`.
     min, max
         The valid range. A value outside it is missing.
+    field, time_field
+        Where a device's own JSON keeps the value and the time, as in ``"data.flow"``.
+    target, channels
+        Group topics: ``NAME/target`` and each ``NAME/channel`` feed the one stream NAME. With `field` instead
+        of `target`, the channels are further paths in the same JSON.
+    silent_after
+        How long a feed may be quiet before it counts as silent. None judges by its usual spacing.
 
     Examples
     --------
@@ -56,18 +65,27 @@ class StreamSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
     fill: Literal["missing", "hold"] = "missing"
     min: float | None = None
     max: float | None = None
+    field: str | None = None
+    time_field: str | None = None
+    target: str | None = None
+    channels: tuple[str, ...] = ()
+    silent_after: str | None = None
 
     @classmethod
     def read(cls, keys: Mapping[str, Any]) -> Self:
         """Settings from a table such as TOML's. A wrong key or type raises ValueError, which names it."""
         settings = msgspec.convert(keys, cls)
-        for name in ("false_alarm_every", "every"):
+        for name in ("false_alarm_every", "every", "silent_after"):
             if isinstance(span := getattr(settings, name), str):
                 seconds(span, name)
         if settings.fill == "hold" and settings.every is None:
             raise ValueError('fill = "hold" needs every, the step at which to repeat the value')
         if settings.min is not None and settings.max is not None and not settings.min <= settings.max:
             raise ValueError(f"min is {settings.min:g}, which is above max, {settings.max:g}")
+        if settings.channels and not (settings.target or settings.field):
+            raise ValueError("channels needs target, to group topics, or field, to read them from JSON")
+        if len(settings.channels) > MAX_OTHER_CHANNELS:
+            raise ValueError(f"channels has over {MAX_OTHER_CHANNELS} names")
         settings.recipe()
         return settings
 
@@ -88,8 +106,8 @@ class StreamSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
         return forecaster
 
     def new_monitor(self) -> "Monitor":
-        """An untaught monitor. It knows nothing of `fill`, `min` or `max`."""
-        return edmstream.Monitor(
+        """An untaught monitor. The valid range is left to `screen`."""
+        monitor = edmstream.Monitor(
             self.new_forecaster(),
             self.horizon,
             self.level,
@@ -97,6 +115,9 @@ class StreamSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, om
             every=self.every,
             events=self.events,
         )
+        if self.fill == "hold":
+            monitor.clock = HoldingClock(self.every)
+        return monitor
 
     def screen(self, value: float) -> float:
         """`value`, or NaN if it is outside the valid range."""
@@ -124,6 +145,7 @@ class Rules:
         self.defaults = dict(defaults or {})
         self.overrides = {pattern: dict(keys) for pattern, keys in (overrides or {}).items()}
         self.each = [StreamSettings.read(self.defaults)]
+        self._merged: dict[tuple[str, ...], StreamSettings] = {}
         for pattern in self.overrides:
             try:
                 self.each.append(self.settings(pattern))
@@ -132,8 +154,10 @@ class Rules:
 
     def settings(self, stream: str) -> StreamSettings:
         """The settings of the stream of this name."""
-        keys = dict(self.defaults)
-        for pattern, override in self.overrides.items():
-            if stream == pattern or fnmatchcase(stream, pattern):
-                keys |= override
-        return StreamSettings.read(keys)
+        patterns = tuple(each for each in self.overrides if stream == each or fnmatchcase(stream, each))
+        if patterns not in self._merged:
+            keys = dict(self.defaults)
+            for pattern in patterns:
+                keys |= self.overrides[pattern]
+            self._merged[patterns] = StreamSettings.read(keys)
+        return self._merged[patterns]
