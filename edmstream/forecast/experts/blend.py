@@ -5,7 +5,7 @@ import numpy as np
 from edmstream.jit import Floats, kernel
 from edmstream.state import Stateful
 
-_POWER = 5.0
+_POWER = 4.0
 _SURPRISE = 20.0  # times the best mean square error: readings that no expert got closer to count for less
 _BLUNDER = 50.0  # times that again: the most that one expert's error counts
 
@@ -82,9 +82,10 @@ def _score(
                 least, best = min(least, (value - forecasts[expert]) ** 2), min(best, loss[expert])
             usual = _SURPRISE * best if best > 0 else np.inf
             damping = 1 / (1 + least / usual)
-            # Young experts improve fast, so their first errors are forgotten sooner.
+            # Young experts improve fast, so their first errors are forgotten sooner. Errors further ahead
+            # overlap, so it takes more of them to tell experts apart.
             counts[ahead] += 1
-            rate = 1 / min(memory, 1 + counts[ahead] / 6)
+            rate = 1 / min(memory * (ahead + 1) ** 0.5, 1 + counts[ahead] / 6)
             best = np.inf
             for expert in range(len(loss)):
                 square = damping * (value - forecasts[expert]) ** 2
