@@ -110,6 +110,7 @@ def test_the_clean_files_readings(read, form):
         table("{v}", "flow\n", "\n \n"),
         european(table("{v}", "flow\n")),
         table("{v}", "T\n"),
+        table("{v}", 'Plant report\n""\nflow\n'),
     ],
 )
 def test_bare_numbers(read, content):

@@ -114,13 +114,15 @@ def _measure(lines: list[str], delimiter: str, wanted: list[str]) -> Layout | No
         if len(cells) <= key or is_comment(lines[start]) or len(cells) < min(width, 2):
             return False
         if is_missing(cells[key]):  # a row that opens with a gap, or else a row of units
-            marked = not dated and (cells[key] not in ("", "-") or lines[start].strip() == '""')
+            marked = not dated and cells[key] not in ("", "-")
             return marked or any(map(is_number, cells[key:width]))
         return is_number(cells[key]) if not dated else _is_data(cells[key]) and not is_number(cells[key])
 
     last = next(number for number, (_, cells) in enumerate(rows) if cells is typical[0])
     top = _below_metadata([cells for _, cells in rows[: min(last, _TYPICAL_ROWS)]], width)
     first = next((number for number in range(top, last) if is_reading(*rows[number])), last)
+    while first and lines[rows[first - 1][0]].strip() == '""':  # how a lone column spells an empty cell
+        first -= 1
     above = [row for row in rows[:first] if any(row[1])]
     header = _find_header([cells for _, cells in rows[:first]], width, wanted)
     if header is None:
