@@ -11,12 +11,13 @@ from edmstream.forecast.base import MAX_HORIZON, Explanation, Forecaster, Future
 from edmstream.forecast.experts.blend import Blend
 from edmstream.forecast.experts.ensemble import LINEAR, LOCAL, PERSISTENCE, Ensemble
 from edmstream.forecast.experts.local import FIRST_RECIPE, SPREAD, Recipe
-from edmstream.forecast.experts.trail import Trail
+from edmstream.forecast.experts.trail import FILLED, Trail
 from edmstream.space.history import TARGET, History, as_number
 
 MAX_TUNED_HORIZON = 1000
 
-_REPLAYED = 600  # the most rows since an onset that a rival learns
+_RECALLED = 2048  # the most rows since an onset that a rival learns
+_REHEARSED = 200
 _PROBATION = 2000
 _RIVAL_MEMORY = 100.0
 _SHELVED_ROWS = 8192
@@ -106,9 +107,9 @@ class AutoEDM(Forecaster):
             require_integer("capacity", capacity, 100)
         self.horizon = horizon
         self.capacity = capacity
-        self._history = History(_REPLAYED)
+        self._history = History(_RECALLED)
         self._revision = 0
-        self._model = self._ensemble()
+        self._model = Ensemble(self._trail(), int(horizon), FIRST_RECIPE)
         # After a shift, a rival that knows only the new regime competes until one of the two is dropped.
         self._rival: Ensemble | None = None
         self._contest = Blend(2, 1, _RIVAL_MEMORY)
@@ -185,14 +186,15 @@ class AutoEDM(Forecaster):
         row, step = history.size - 1, history.step
         if history.steps.item(row) != step:  # deep in a gap, where nothing is stored
             return
+        readings = history.values[:, row].tolist()
         if history.revision != self._revision:
             # A far level was confirmed, or a stray removed: what was learned may be worthless.
             self._revision = history.revision
             self._settle()
-            self._model.learn(step, history.values[:, row].tolist(), history.scales)
-            self._challenge(_REPLAYED)
+            self._model.learn(step, readings, history.scales)
+            self._challenge(_RECALLED)
             return
-        readings, elapsed = history.values[:, row].tolist(), step - model.trail.step
+        elapsed = step - model.trail.step
         model.learn(step, readings, history.scales)
         self._forecasts = model.forecasts
         if self._rival:
@@ -211,20 +213,27 @@ class AutoEDM(Forecaster):
             spreads += spreads[-1:] * further
         return forecasts, spreads
 
-    def _ensemble(self, trail: Trail | None = None, recipe: Recipe = FIRST_RECIPE) -> Ensemble:
-        capacity = None if self.capacity is None else int(self.capacity)
-        return Ensemble(trail or Trail(capacity), int(self.horizon), capacity, recipe)
+    def _trail(self) -> Trail:
+        return Trail(None if self.capacity is None else int(self.capacity))
 
     def _challenge(self, age: int, shelved: tuple[Trail, Recipe] | None = None) -> None:
+        """Start a rival on the last `age` steps, and on what was shelved of the same regime."""
         history = self._history
-        first = max(history.row_before(age + 1) + 1, history.size - _REPLAYED)
+        first = history.row_before(age + 1) + 1
         if first == history.size:
             return
-        rival = self._ensemble()
+        trail, recipe = self._trail(), FIRST_RECIPE
         if shelved and shelved[0].step < history.steps[first]:
-            rival = self._ensemble(shelved[0].excerpt(0, shelved[0].size), shelved[1])
-        for row in range(first, history.size):
-            rival.learn(history.steps.item(row), history.values[:, row].tolist(), history.scales)
+            trail, recipe = shelved[0].excerpt(0, shelved[0].size), shelved[1]
+        rows = slice(first, history.size)
+        readings = list(zip(history.steps[rows].tolist(), history.values.T[rows].tolist(), strict=True))
+        # Only the latest are forecast as well as stored, which bounds the pause.
+        rehearsed = 1 + 3 * _REHEARSED // (2 + int(self.horizon))
+        for step, values in readings[:-rehearsed]:
+            trail.add(step, values, trail.values.item(FILLED, trail.size - 1))
+        rival = Ensemble(trail, int(self.horizon), recipe)
+        for step, values in readings[-rehearsed:]:
+            rival.learn(step, values, history.scales)
         self._rival, self._verdict_at = rival, history.origin + history.size + _PROBATION
         self._contest = Blend(2, int(self.horizon), _RIVAL_MEMORY)
         self._forecasts = self._contest.record(np.array([self._model.forecasts, rival.forecasts]))

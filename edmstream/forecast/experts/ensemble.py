@@ -8,7 +8,7 @@ import numpy as np
 from edmstream.forecast.experts import cycles
 from edmstream.forecast.experts.blend import Blend, mix
 from edmstream.forecast.experts.linear import Linear
-from edmstream.forecast.experts.local import FIRST_RECIPE, SPREAD, STIFF, SUPPLE, Local, Recipe
+from edmstream.forecast.experts.local import SPREAD, STIFF, SUPPLE, Local, Recipe
 from edmstream.forecast.experts.trail import FILLED, OTHERS, Trail
 from edmstream.forecast.experts.tuner import Tuner
 from edmstream.jit import Floats
@@ -37,9 +37,9 @@ class Ensemble(Stateful):
         The blend's forecasts after the latest row, and each expert's.
     """
 
-    def __init__(self, trail: Trail, horizon: int, capacity: int | None, recipe: Recipe = FIRST_RECIPE):
+    def __init__(self, trail: Trail, horizon: int, recipe: Recipe) -> None:
         self.trail = trail
-        self.local = Local(trail, capacity, recipe)
+        self.local = Local(trail, trail.keep, recipe)
         self.linear = Linear(trail, 1, [])
         self.direct = Linear(trail, horizon, []) if horizon > 1 else None
         self.blend = Blend(_EXPERTS, horizon, _MEMORY)
@@ -117,7 +117,7 @@ class Ensemble(Stateful):
                 self.direct.learn()
         if scales is not self.local.scales:
             self.local.adopt(self.local.recipe, scales)
-        if rows % (32 if rows < 512 else 512) == 0:
+        if self._age == 1 or rows % (32 if rows < 512 else 512) == 0:
             self.local.anchor = cycles.smoothness(trail.recent(2048))
         for tuner in self._tuners[: len(scales)]:
             if self._age >= tuner.due:

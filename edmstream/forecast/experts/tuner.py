@@ -68,7 +68,11 @@ class Tuner(Stateful):
         done = len(self._errors[recipe])
         lap = _lap(local, recipe, self._origins[done : done + _LAP])
         self._errors[recipe] = np.concatenate([self._errors[recipe], lap])
-        if recipe == recipes[-1] and done + len(lap) >= self._distance and (winner := self._judge(local.anchor)):
+        if (
+            recipe == recipes[-1]
+            and done + len(lap) >= self._distance
+            and (winner := self._judge(local.anchor))
+        ):
             # The other tuner may have changed its part of the recipe during this race.
             shape, channels = (local.recipe, winner) if self.of_channels else (winner, local.recipe)
             local.adopt(shape[:2] + channels[2:], local.scales)
