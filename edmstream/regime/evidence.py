@@ -14,6 +14,7 @@ from edmstream.state import Stateful
 
 _FIRST_SCORED = 100  # until a regime is this old, the local map borrows from the one before
 _DRIFT_BLOCKS = 8
+_CERTAIN = 100.0
 
 
 class Evidence(Stateful):
@@ -43,6 +44,7 @@ class Evidence(Stateful):
         self._ledger = Ledger(len(self._scores.block))
         self._errors: list[tuple[float, float]] = []
         self._centre = self._unit = 0.0
+        self._departure = 0
         self._derive()
 
     def _derive(self) -> None:
@@ -61,16 +63,26 @@ class Evidence(Stateful):
             del self._errors[:BLOCK]
         ledger, votes = self._ledger, self._recurrence.votes
         self.span = verdict.weigh(ledger.pages, ledger.known, ledger.blocks, votes, self.enabled, self.table)
+        if self._departure and self.stop - self._departure >= verdict.SHORTEST * BLOCK:
+            self.span = min((self.stop - self._departure) // BLOCK, HORIZON)
+            self.table[self.span] = (0.0, 0.0, _CERTAIN, _CERTAIN, 0.0)
         self.strength = self.table.item(self.span, verdict.SUM) + self.table.item(self.span, verdict.PRIOR)
         return True
 
-    def likeliest_span(self) -> int:
-        """How many blocks ago the shift most likely began."""
-        last = min(HORIZON, self._ledger.blocks)
-        supported = self.table[: last + 1, verdict.SUM] + self.table[: last + 1, verdict.PRIOR]
-        return int(
-            np.argmax(np.where(supported > self.strength - 3, self.table[: last + 1, verdict.SUM], -np.inf))
-        )
+    def depart(self) -> None:
+        """Note that the next rows stay far outside the range of all before, which settles the matter."""
+        if self._ledger.blocks >= verdict.YOUNGEST and self.enabled[verdict.RECURRENCE]:
+            self._departure = self._departure or self.stop
+
+    def onset(self) -> int:
+        """The name of the row in which the shift most likely began."""
+        if self._departure:
+            return self._departure
+        sums, priors = self.table[1:, verdict.SUM], self.table[1:, verdict.PRIOR]
+        # Chance evidence from before the onset piles up with the span, so longer ones are marked down.
+        marked = sums - 1.5 * np.log(np.arange(1, HORIZON + 1))
+        span = 1 + int(np.argmax(np.where(sums + priors > self.strength - 3, marked, -np.inf)))
+        return self.stop - span * BLOCK
 
     def drift(self) -> float:
         """The largest excess correlation of the reference map's latest errors with a coordinate."""
@@ -81,9 +93,9 @@ class Evidence(Stateful):
         means = (now[TOTAL] - then[TOTAL]) / (_DRIFT_BLOCKS * BLOCK) - then[MEAN]
         return float(max(map(abs, means.tolist())))
 
-    def slope_changes(self, span: int) -> list[float]:
+    def slope_changes(self) -> list[float]:
         """Signed evidence that the slope on the target's past, then on each other channel, has changed."""
-        ledger = self._ledger
+        ledger, span = self._ledger, self.span
         changes = [
             verdict.slope_change(ledger.page(0), ledger.page(span), ledger.known, coordinate, span, False)
             for coordinate in range(scores.OWN_COORDINATES + len(self.others))

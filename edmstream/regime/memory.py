@@ -13,10 +13,12 @@ from edmstream.state import Stateful
 
 SAMPLE = 640  # readings kept of each regime
 REMEMBERED = 8
+ENOUGH_TO_RECOGNISE = 112
 
 _COMPARED = 256
 _LEAST_SAMPLE = 192
-_SAME = 4.0  # less evidence of a change than this, and a stretch continues the sample
+_SAME = 5.0  # less evidence of a change than this, and a stretch continues the sample
+_DIFFERENT = 9.0
 
 
 class RegimeMemory(Stateful):
@@ -35,26 +37,28 @@ class RegimeMemory(Stateful):
         self._lived: dict[int, int] = {}
         self._onsets: deque[tuple[int, int]] = deque(maxlen=64)
 
-    def shift(self, ended: Evidence, onset: int, scales: list[float]) -> bool:
-        """Move to the regime that began in row `onset`, and say whether it has been seen before."""
-        history, left = ended.history, self.current
-        stretch = history.values[:, onset + BLOCK : ended.stop - history.origin][:, -_COMPARED:]
+    def recognise(self, ending: Evidence, onset: int, scales: list[float]) -> tuple[int | None, bool]:
+        """The earlier regime, if any, that the rows from `onset` on belong to, and whether that is sure."""
+        stretch = ending.history.values[:, onset : ending.stop - ending.history.origin]
         differences = {
-            number: _difference(sample, stretch, ended, scales)
+            number: _difference(sample, stretch[:, BLOCK:][:, -_COMPARED:], ending, scales)
             for number, sample in self._samples.items()
-            if number != left
+            if number != self.current
         }
         closest = min(differences, key=differences.__getitem__, default=None)
-        if closest is not None and differences[closest] < _SAME:
-            self.current = closest
-        else:
-            self.current, self.count = self.count, self.count + 1
+        if closest is None or differences[closest] > _DIFFERENT:
+            return None, True
+        return closest if differences[closest] < _SAME else None, stretch.shape[1] >= ENOUGH_TO_RECOGNISE
 
+    def shift(self, ended: Evidence, onset: int, number: int | None) -> None:
+        """Move to regime `number`, or to a new one, which began in row `onset`."""
+        history, left = ended.history, self.current
+        self.current = self.count if number is None else number
+        self.count += number is None
         step = int(history.steps[onset])
         first = max(ended.start - history.origin, onset - BLOCK - SAMPLE, 0)
         self._remember(left, history.values[:, first : onset - BLOCK], step)
         self._onsets.append((step, self.current))
-        return self.current == closest
 
     def on_schedule(self) -> bool:
         """Whether this regime has now begun three times at equal intervals, as a cycle's phase does."""

@@ -15,14 +15,13 @@ from edmstream.state import Stateful
     COARSE_BET,  # the coarse state has none
     COARSE_RANK,
     ISOLATION,  # the match is further off than that state's own match
-    SURPRISE,  # the error is large for this state
-    ERROR_BET,  # and large outright
+    ERROR_BET,  # the error is large, both outright and for this state
     ERROR_RANK,
     LEVEL,
     STRIDE,  # the size of a step
     BIAS,  # the signed error
     DRIFT,  # from here on, the signed error times each coordinate of the state
-) = range(12)
+) = range(11)
 OWN_COORDINATES = 5
 
 _RANKED_AMONG = 2048
@@ -122,7 +121,6 @@ def _score_errors(
         error, seen = errors[step, 0], count + step
         outright = _rank(earlier[0], seen, abs(error))
         relative = _rank(earlier[1], seen, abs(error) / errors[step, 1])
-        block[SURPRISE, step] = (relative**3 - 1 / 4) / math.sqrt(1 / 7 - 1 / 16)
         block[ERROR_BET, step] = _bet(min(outright, relative))
         block[ERROR_RANK, step] = _centred(outright)
         block[BIAS, step] = math.copysign(relative * math.sqrt(3), error)

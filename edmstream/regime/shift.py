@@ -15,9 +15,9 @@ _CLEAR_SLOPE = 4.0
 
 
 def describe_shift(
-    evidence: Evidence, span: int, age: int, regime: int, returned: bool, bar: float, names: list[Any]
+    evidence: Evidence, age: int, regime: int, returned: bool, bar: float, names: list[Any]
 ) -> Finding:
-    """The finding for a shift `span` blocks (`age` steps) ago. `names` are the history's channels."""
+    """The finding for a shift `age` steps ago. `names` are the history's channels."""
     parts = [max(part, 0.0) for part in evidence.table[evidence.span, : verdict.SUM].tolist()]
     shares = {name: part / (sum(parts) or 1.0) for name, part in zip(verdict.SIGNALS, parts, strict=True)}
     leading = sorted(shares, key=shares.__getitem__, reverse=True)
@@ -25,7 +25,7 @@ def describe_shift(
     opening = f"The dynamics returned to regime {regime}" if returned else "The dynamics changed"
     message = f"{opening}: {reasons or _REASONS[leading[0]]}."
 
-    own, *others = evidence.slope_changes(span)
+    own, *others = evidence.slope_changes()
     slopes = dict(zip((names[channel] for channel in evidence.others), others, strict=True))
     channel = max(slopes, key=lambda name: abs(slopes[name]), default=None)
     if channel is not None and abs(slopes[channel]) >= max(_CLEAR_SLOPE, abs(own) / 2):

@@ -14,13 +14,14 @@ SIGNALS = ("skill", "jacobian_drift", "recurrence")
 SKILL, DRIFT, RECURRENCE, SUM, PRIOR = range(5)
 
 SHORTEST = 3  # blocks
-_YOUNGEST = 20  # blocks of a regime before another may begin
+YOUNGEST = 20  # blocks of a regime before another may begin
+_AUDIBLE = 3.0  # no threshold is lower
 _FLOOR = -1.0  # one signal's silence must not cancel another's evidence
 
 
 def threshold(false_alarm_every: float) -> float:
     """The evidence that a stationary stream reaches at most about once in that many readings."""
-    return 10.0 + 1.2 * math.log(max(false_alarm_every, 100) / 100_000)
+    return 10.0 + 1.2 * math.log(max(false_alarm_every, 500) / 100_000)
 
 
 @inline_kernel
@@ -69,12 +70,50 @@ def slope_change(now: Floats, then: Floats, known: Floats, coordinate: int, span
 
 
 @kernel
-def _moved(now: Floats, then: Floats, known: Floats, score: int, span: int) -> float:
+def _moved(now: Floats, then: Floats, known: Floats, score: int, span: int, caution: float) -> float:
     """Evidence that a rank has moved either way. A stream that wanders or trends earns little."""
     mean = then[MEAN, score]
-    variance = max(then[LONG, score] + 100 * mean * mean, 1.0)
-    variance *= math.sqrt(variance)
+    variance = max(then[LONG, score] + 100 * mean * mean, 1.0) ** caution
     return abs(_contrast(now, then, score, span, _reference(known, score, span), mean, variance, 3.0))
+
+
+@inline_kernel
+def _drift(now: Floats, then: Floats, known: Floats, span: int) -> tuple[float, float]:
+    """The evidence of the coordinate whose slope changed most, as one signal of three and on its own."""
+    coordinates = len(known) - scores.DRIFT
+    joint = alone = 0.0
+    for coordinate in range(coordinates):
+        change = abs(slope_change(now, then, known, coordinate, span, False))
+        joint = max(joint, change)
+        if change > _AUDIBLE:
+            alone = max(alone, abs(slope_change(now, then, known, coordinate, span, True)))
+    choices = math.log(coordinates / scores.OWN_COORDINATES)
+    return 0.65 * max(joint - 1 - choices, _FLOOR), alone - 2 - choices
+
+
+@inline_kernel
+def _recurrence(now: Floats, then: Floats, known: Floats, span: int, votes: float) -> float:
+    score = scores.ISOLATION
+    earlier, variance = _reference(known, score, span), then[SHORT if span < 16 else LONG, score]
+    isolation = _contrast(now, then, score, span, earlier, then[MEAN, score], max(variance, 1.0), 3.0)
+    # A rare excursion is new in the coarse state as well as in its detail; new dynamics, mostly in detail.
+    detail = _winnings(now, then, scores.DETAIL_BET, earlier, 12.0)
+    coarse = _winnings(now, then, scores.COARSE_BET, earlier, 12.0)
+    return (
+        max(votes, _FLOOR) + max(detail, _FLOOR) - 0.4 * max(coarse, _FLOOR) + 0.65 * max(isolation, _FLOOR)
+    )
+
+
+@inline_kernel
+def _prior(then: Floats, span: int, age: int) -> float:
+    """Log odds before the evidence, for a regime `age` blocks old at the onset.
+
+    The longer a regime has lasted, the less likely it is to end now. Short spans are more numerous than long
+    ones. Streams whose level wanders, or whose errors persist, have long excursions that are no shift.
+    """
+    wander = min(max(then[LONG, scores.LEVEL], 2.0), 100.0) / 6
+    persistence = min(max(then[LONG, scores.BIAS], 1.0), 10.0) / 1.3
+    return math.log(math.sqrt(min(span, 48) / 16) * 64 / min(age, 4096) / wander / persistence)
 
 
 @kernel
@@ -82,49 +121,26 @@ def weigh(pages: Floats, known: Floats, blocks: int, votes: Floats, enabled: Flo
     """Fill ``out[span]`` for an onset that many blocks ago, and return the span with most `SUM` + `PRIOR`."""
     now, best = pages[blocks % len(pages)], 0
     out[0, SUM] = -math.inf
-    for span in range(SHORTEST, min(HORIZON, blocks - _YOUNGEST) + 1):
-        then, field = pages[(blocks - span) % len(pages)], SHORT if span < 16 else LONG
-        score = scores.SURPRISE
-        earlier = _reference(known, score, span)
-        surprise = _contrast(now, then, score, span, earlier, 0.0, max(then[field, score], 1.0), 3.0)
-        error = _winnings(now, then, scores.ERROR_BET, earlier, 2.0) / 3
-        stride = _moved(now, then, known, scores.STRIDE, span)
-        skill = 0.2 * max(surprise, _FLOOR) + 0.4 * max(error, _FLOOR) + 0.35 * stride
+    for span in range(SHORTEST, min(HORIZON, blocks - YOUNGEST) + 1):
+        then, row = pages[(blocks - span) % len(pages)], out[span]
+        errors = _winnings(now, then, scores.ERROR_BET, _reference(known, scores.ERROR_BET, span), 2.0)
+        stride = _moved(now, then, known, scores.STRIDE, span, 1.5)
+        drift, drift_alone = _drift(now, then, known, span)
+        row[SKILL] = enabled[SKILL] * (0.55 * max(errors / 3, _FLOOR) + 0.3 * stride)
+        row[DRIFT] = enabled[DRIFT] * drift
+        row[RECURRENCE] = enabled[RECURRENCE] * _recurrence(now, then, known, span, votes[span - 1])
+        row[SUM] = row[SKILL] + row[DRIFT] + row[RECURRENCE]
+        row[PRIOR] = _prior(then, span, blocks - span)
 
-        slope = wary_slope = 0.0
-        for coordinate in range(len(known) - scores.DRIFT):
-            slope = max(slope, abs(slope_change(now, then, known, coordinate, span, False)))
-            if slope > 6:
-                wary_slope = max(wary_slope, abs(slope_change(now, then, known, coordinate, span, True)))
-        choices = math.log((len(known) - scores.DRIFT) / scores.OWN_COORDINATES)
-        drift = 0.5 * max(slope - 1 - choices, _FLOOR)
-
-        score = scores.ISOLATION
-        earlier = _reference(known, score, span)
-        isolation = _contrast(
-            now, then, score, span, earlier, then[MEAN, score], max(then[field, score], 1.0), 3.0
-        )
-        detail = _winnings(now, then, scores.DETAIL_BET, earlier, 12.0)
-        # A rare excursion is new in the coarse state as well as in its detail; new dynamics mostly in detail.
-        coarse = _winnings(now, then, scores.COARSE_BET, earlier, 12.0)
-        recurrence = 1.15 * max(detail, _FLOOR) - 0.55 * max(coarse, _FLOOR)
-        recurrence += 0.6 * max(isolation, _FLOOR) + 1.1 * max(votes[span - 1], _FLOOR)
-
-        row = out[span]
-        row[SKILL], row[DRIFT], row[RECURRENCE] = skill, drift, recurrence
-        # The longer a regime has lasted, the less likely it is to end now; and short spans are more numerous.
-        row[PRIOR] = 0.95 * math.log(min(span, 48) / 16) - 1.27 * math.log(min(blocks - span, 512) / 64)
-        row[SUM] = 0.0
-        for signal in range(3):
-            row[signal] *= enabled[signal]
-            row[SUM] += row[signal]
-
-        # Three tests are sound enough to stand alone, for changes that the others cannot see.
-        level = _moved(now, then, known, scores.LEVEL, span)
-        for signal, alone in ((SKILL, stride - 1), (DRIFT, wary_slope - 2 - choices), (RECURRENCE, level)):
-            if enabled[signal] and alone > max(row[SUM] + row[PRIOR], 4.0):
-                row[SKILL] = row[DRIFT] = row[RECURRENCE] = row[PRIOR] = 0.0
+        # Three tests are sound enough to stand alone, for changes that the sum is slow to see. Over a
+        # short span, an orbit that lingers near a fixed point could satisfy them.
+        level = _moved(now, then, known, scores.LEVEL, span, 1.15)
+        prior = 4 * math.log(min(span, 12) / 12) - 0.5 * math.log(min(max(blocks - span, 256), 4096) / 256)
+        for signal, alone in ((SKILL, stride - 1), (DRIFT, drift_alone), (RECURRENCE, level)):
+            if enabled[signal] and alone + prior > max(row[SUM] + row[PRIOR], _AUDIBLE):
+                row[SKILL] = row[DRIFT] = row[RECURRENCE] = 0.0
                 row[SUM] = row[signal] = alone
+                row[PRIOR] = prior
         if row[SUM] + row[PRIOR] > out[best, SUM] + out[best, PRIOR]:
             best = span
     return best

@@ -30,11 +30,15 @@ _SIGNS = {
 
 
 class EarlyWarning(Stateful):
-    """Raises one finding for each approach to a transition."""
+    """Raises one finding for each approach to a transition.
+
+    Windows that hold the row `disturbed_at`, that of the latest anomaly, raise none.
+    """
 
     def __init__(self) -> None:
         self._earlier: list[Floats] = [np.zeros((0, 6)) for _ in _WINDOWS]
         self._quiet_until = 0
+        self.disturbed_at = -1
 
     def check(self, series: Floats, count: int, bar: float) -> Finding | None:
         """Look at the latest of `count` rows, every `CHECK_EVERY` rows. The finding's age is in rows."""
@@ -45,7 +49,11 @@ class EarlyWarning(Stateful):
             recent, earlier = series[-window:], self._earlier[place]
             moments = _moments(recent)
             strength, growth, before, now = _compare(moments, earlier, window)
-            if strength > bar and _throughout(recent, moments[0] / growth):
+            if (
+                strength > bar
+                and count - window > self.disturbed_at
+                and _throughout(recent, moments[0] / growth)
+            ):
                 if count >= self._quiet_until:
                     finding = _describe(recent, strength, growth, before, now)
                 self._quiet_until = count + max(_REARM, 2 * window)

@@ -13,7 +13,7 @@ from edmstream.regime.finding import Finding as Finding
 from edmstream.regime.instability import Instability
 from edmstream.regime.ledger import BLOCK, HORIZON
 from edmstream.regime.localmap import LIBRARY, dominant_modulus
-from edmstream.regime.memory import RegimeMemory
+from edmstream.regime.memory import ENOUGH_TO_RECOGNISE, RegimeMemory
 from edmstream.regime.shift import describe_shift
 from edmstream.regime.warning import CHECK_EVERY, EarlyWarning
 from edmstream.space.history import Channels, History, as_number
@@ -61,7 +61,7 @@ class Watch(Stateful):
         self._memory = RegimeMemory()
         self._instability = Instability()
         self._warning = EarlyWarning()
-        self._read = 0
+        self._read = self._wait_until = 0
         self._scaled_at = self._history.scales
         self._begin(0, [])
 
@@ -70,20 +70,16 @@ class Watch(Stateful):
         history, anomalies = self._history, self._anomalies
         now = history.origin + history.size
         value = history.append(y, x)
-        held = anomalies.burst
         findings = []
-        if value != value and math.isfinite(raw := as_number(y)) and (found := anomalies.absurd(raw)):
-            findings.append(found)
-        if history.origin + history.size == now:  # deep in a gap, which takes no more rows
-            return findings
-        forecast = self._evidence.map.fit.item(0) if self._evidence.stop == now else math.nan
-        if found := anomalies.judge(value, forecast, history.values[0], history.size):
-            findings.append(found)
+        if value == value:
+            findings = self._screen(value, now)
+        elif math.isfinite(raw := as_number(y)) and (found := anomalies.absurd(raw)):
+            findings = [found]
         if anomalies.burst:  # held back until it is known to be a passing burst or a new level
             self.jacobian, self.eigenvalue = [math.nan] * len(self.jacobian), math.nan
-            return findings
-        if 0 < held < LONGEST_BURST:
-            history.values[0, self._evidence.stop - history.origin : history.size - 1] = math.nan
+            if history.origin + history.size - self._evidence.stop < 4 * LONGEST_BURST:
+                return findings
+            self._drop_burst(history.size)  # most of it is missing readings
         if len(history.names) > 1 and (history.scales != self._scaled_at or now % _ROLL_CALL == 0):
             self._review_channels()
         self._catch_up(findings)
@@ -92,6 +88,27 @@ class Watch(Stateful):
     def skip(self, steps: int) -> None:
         """Take that many missing steps."""
         self._history.skip(steps)
+
+    def _screen(self, value: float, now: int) -> list[Finding]:
+        """Judge the reading in the row named `now`, and blank those that are no evidence of a shift."""
+        history, anomalies, evidence = self._history, self._anomalies, self._evidence
+        held, row = anomalies.burst, history.size - 1
+        forecast = evidence.map.fit.item(0) if evidence.stop == now else math.nan
+        found = anomalies.judge(value, forecast, history.values[0, : history.size])
+        if anomalies.departed:
+            evidence.depart()
+        elif held and not anomalies.burst:
+            self._drop_burst(row)
+        if anomalies.excused:
+            history.values[0, row] = math.nan
+        if found is None:
+            return []
+        self._warning.disturbed_at = now
+        return [found]
+
+    def _drop_burst(self, stop: int) -> None:
+        self._history.values[0, self._evidence.stop - self._history.origin : stop] = math.nan
+        self._anomalies.burst = 0
 
     def _catch_up(self, findings: list[Finding]) -> None:
         history = self._history
@@ -108,7 +125,7 @@ class Watch(Stateful):
                     self.jacobian_drift = drift
                 bar = verdict.threshold(self.false_alarm_every)
                 self.suspicion = max(evidence.strength, 0.0) / bar
-                if self.suspicion >= 1:
+                if self.suspicion >= 1 and evidence.stop >= self._wait_until:
                     findings += self._shift(bar)
         fit = self._evidence.map.fit
         self.jacobian = fit.tolist()[1:]
@@ -124,15 +141,18 @@ class Watch(Stateful):
 
     def _shift(self, bar: float) -> list[Finding]:
         history, ended, memory = self._history, self._evidence, self._memory
-        span = ended.likeliest_span()
-        onset = ended.stop - history.origin - span * BLOCK
-        returned = memory.shift(ended, onset, history.scales)
+        onset = ended.onset() - history.origin
+        earlier, sure = memory.recognise(ended, onset, history.scales)
+        if not sure:
+            self._wait_until = history.origin + onset + ENOUGH_TO_RECOGNISE
+            return []
+        memory.shift(ended, onset, earlier)
         self._begin(history.origin + onset, ended.others.tolist())
         self._anomalies.begin_regime()
         if memory.current == self.regime or memory.on_schedule():
             return []
         self.regime = memory.current
-        return [describe_shift(ended, span, self._age(onset), self.regime, returned, bar, history.names)]
+        return [describe_shift(ended, self._age(onset), self.regime, earlier is not None, bar, history.names)]
 
     def _begin(self, start: int, others: list[int]) -> None:
         history = self._history
