@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test spark lint clean
 
 demo: .venv/installed
 	@$(BIN)/edmstream demo
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest
+
+spark: .venv/installed-dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[spark]'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
