@@ -22,7 +22,6 @@ _PROBATION = 2000
 _RIVAL_MEMORY = 100.0
 _SHELVED_ROWS = 8192
 _SHELVED_REGIMES = 8
-_NONLINEAR = 0.8  # the local expert's mean square error, as a share of the others' best
 _INFLUENTIAL = 0.15
 
 
@@ -157,7 +156,7 @@ class AutoEDM(Forecaster):
         model, names = self._leader(), self._history.names
         if math.isnan(self._forecasts[0]):
             return Choices()
-        local, weights, losses = model.local, model.blend.weights[0], model.blend.losses[0]
+        local, weights = model.local, model.blend.weights[0]
         rows, distances, shares, outcomes, ridge = local.describe()
         E = {name: depth for name, depth in zip(names, local.recipe[1:], strict=False) if depth}
         mix = {"local": weights[LOCAL:].sum(), "linear": weights[LINEAR], "persistence": weights[PERSISTENCE]}
@@ -178,7 +177,7 @@ class AutoEDM(Forecaster):
             mix={name: float(weight / sum(mix.values())) for name, weight in mix.items()},
             periods=list(model.linear.periods),
             channels=[name for name, influence in influences if name in E or influence > _INFLUENTIAL],
-            nonlinear=bool(losses[LOCAL:].min() < _NONLINEAR * losses[:LOCAL].min()),
+            nonlinear=model.nonlinear,
         )
 
     def _learn(self) -> None:

@@ -23,6 +23,8 @@ _SURVEY_EVERY = 8192
 _SURVEYED = 32_768
 _NEGLIGIBLE = 0.05
 _NEAR = 12
+_NONLINEAR = 0.8
+_BRIEF_LIBRARY = 24_000
 
 
 class Ensemble(Stateful):
@@ -48,6 +50,12 @@ class Ensemble(Stateful):
         self._tuners = [Tuner(False), Tuner(True)]
         self._age = 0
         self._survey_at = _FIRST_SURVEY
+
+    @property
+    def nonlinear(self) -> bool:
+        """Whether the local expert's recent errors are clearly below the others'."""
+        losses = self.blend.losses[0]
+        return bool(losses[LOCAL:].min() < _NONLINEAR * losses[:LOCAL].min())
 
     def learn(self, step: int, readings: list[float], scales: Sequence[float]) -> None:
         """Take the target's and the other channels' readings at `step`."""
@@ -107,7 +115,12 @@ class Ensemble(Stateful):
         rows = trail.origin + trail.size
         if rows >= self._survey_at:
             self._survey_at = rows + min(rows // 2, _SURVEY_EVERY)
-            periods = cycles.periods(trail.recent(_SURVEYED))
+            found = cycles.periods(trail.recent(_SURVEYED))
+            # A period that has faded costs little, and a new regression forgets the old one's longer past.
+            periods = periods if set(found) <= set(periods) else found
+            # Noise defeats the index, so a long library is searched only where it earns its cost.
+            brief = min(trail.keep or _BRIEF_LIBRARY, _BRIEF_LIBRARY)
+            self.local.limit(trail.keep if self.nonlinear else brief)
         if periods != self.linear.periods or len(trail.values) != self.linear.channels:
             self.linear = Linear(trail, 1, periods)
             self.direct = self.direct and Linear(trail, len(self.forecasts), periods)

@@ -17,7 +17,7 @@ _PER_PERIOD = 7
 _PER_CHANNEL = 6
 _OWN = 2 + _LAGS + len(_WINDOWS)
 _MEMORY = 16_384.0  # rows over which the fit forgets
-_REFIT = 4096
+_REFIT = 8192
 _BLOCK = 64
 _SCEPTICISM = 1.5  # an input is dropped unless its squared t statistic exceeds this
 _OUTLIER = 20.0  # root mean square changes beyond which a row's weight is cut
@@ -72,9 +72,10 @@ class Linear(Stateful):
 
     def iterate(self, now: int, out: Floats) -> None:
         """Fill `out` by forecasting one step at a time, through the trail's scratch rows."""
+        values = self.trail.reserve(len(out))
         for ahead in range(len(out)):
             self.forecast(now + ahead, out[ahead : ahead + 1])
-            self.trail.values[FILLED, now + ahead + 1] = out[ahead]
+            values[FILLED, now + ahead + 1] = out[ahead]
 
     def influences(self) -> Floats:
         """For each other channel, the share of the change's spread that its inputs account for."""

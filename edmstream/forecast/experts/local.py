@@ -28,6 +28,7 @@ SUPPLE, STIFF, SPREAD = range(3)  # rows of a local forecast
 _RIDGE_STEP = 2.5  # the supple and the stiff fit lie this factor below and above the ridge in use
 _EAGER, _PROBE_EVERY = 2048, 7  # the two are fitted at each of the first rows, and then now and again
 _FADE = 3.0  # a channel's oldest lag counts exp(-_FADE) in the squared distance
+_FAR_RIDGE = 10.0
 _FAR_DEPTH = 56
 _FAR_CAPACITY = 16_384
 _RATE = 0.03
@@ -74,6 +75,12 @@ class Local(Stateful):
         elif len(recipe) > 2:
             self.index.embedding.weights = embed(recipe, scales).weights
         self.recipe, self.scales = recipe, scales
+
+    def limit(self, capacity: int | None) -> None:
+        """Search only this many of the latest states."""
+        if capacity != self.capacity:
+            self.capacity = capacity
+            self.index = NeighbourIndex(self.trail, self.index.embedding, capacity)
 
     def far_sighted(self) -> "Local":
         """The same expert with a long window, which holds the slow variables that decide the far future."""
@@ -162,3 +169,8 @@ def _forecast(
             for i in range(count):
                 outcomes[0, i] = values[channels[j], kept[i] + 1]
             values[channels[j], now + 1] = regress(factor, count, ridge, outcomes[0])[0]
+    if horizon > 1:  # later outcomes may be far noisier than the next, which the ridge was chosen for
+        factorise(gram, count, _FAR_RIDGE * ridge, factor)
+        for ahead in range(1, horizon):
+            change = regress(factor, count, _FAR_RIDGE * ridge, outcomes[ahead])[0]
+            out[STIFF, ahead] = anchor ** (ahead + 1) * values[FILLED, now] + change
