@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from edmstream.clock import Clock
 from edmstream.service.settings import StreamSettings
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ def retuned(old: "Monitor", before: StreamSettings, after: StreamSettings) -> "M
     replaced = {"horizon", "level", "events", "false_alarm_seconds"}
     if (before.every, before.events, before.fill) != (after.every, after.events, after.fill):
         replaced.add("clock")
+        if before.events == after.events:
+            _carry_time(old.clock, new.clock)
     if (before.recipe(), before.horizon) != (after.recipe(), after.horizon):
         replaced |= {"forecaster", "_intervals", "_forecast", "_lower", "_upper"}
         _teach(new, old.forecaster)
@@ -27,6 +30,14 @@ def retuned(old: "Monitor", before: StreamSettings, after: StreamSettings) -> "M
     vars(new).update({name: part for name, part in vars(old).items() if name not in replaced})
     new._intervals.level = float(new.level)
     return new
+
+
+def _carry_time(old: Clock, new: Clock) -> None:
+    """Keep the rate and the last stamp. An interval still being averaged is of the old length, and goes."""
+    own = {"every", "_every_is_number", "_open"}
+    vars(new).update({name: vars(old)[name] for name in (vars(new).keys() & vars(old).keys()) - own})
+    if new._kind:
+        new._follow_cadence()
 
 
 def _teach(monitor: "Monitor", teacher: "Forecaster") -> None:
@@ -52,6 +63,8 @@ def _lessons(forecaster: "Forecaster") -> Iterator[tuple[int, float, dict[Any, f
     previous = None
     for step, values in zip(rows.steps[: rows.size].tolist(), rows.values.T.tolist(), strict=False):
         x = dict(zip(history.names[1:], values[others:], strict=False))
+        if rows is not history and math.isnan(values[0]):
+            x = {}  # a trail fills other channels through gaps
         yield 0 if previous is None else step - previous - 1, values[0], x or None
         previous = step
     if previous is not None and previous < history.step:

@@ -121,7 +121,7 @@ class Service:
             self._receivers[-1].start()
 
     def _serve(self) -> None:
-        slow_start = time.monotonic() + 8
+        slow_start = time.monotonic() + 10
         while True:
             if self._deadline < math.inf:
                 self.intake.stopping.set()
