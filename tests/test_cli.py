@@ -224,8 +224,9 @@ def test_a_terminal_gets_words_and_a_summary_rather_than_json(tmp_path):
     assert '"index"' not in shown
 
 
-def test_the_demo_draws_the_feed_and_catches_the_change():
-    shown = on_a_terminal("demo --rate 5000")
+def test_the_demo_draws_the_feed_and_catches_the_change(tmp_path):
+    shown = on_a_terminal(f"demo --rate 5000 --out {tmp_path}/demo.html")
+    assert "The dynamics changed around" in (tmp_path / "demo.html").read_text("utf-8")
     assert "Jacobian drift" in shown
     assert "was caught" in shown
     assert "Other shift alerts: 0" in shown

@@ -258,14 +258,18 @@ class CausalStates(state.Stateful):
         return path
 
 
+def autocorrelation(series: Floats) -> Floats:
+    """At each lag up to half the length, with missing readings taken as the mean."""
+    spectrum = np.fft.rfft(np.nan_to_num(series - np.nanmean(series)), 2 * len(series))
+    products = np.fft.irfft(np.abs(spectrum) ** 2)[: len(series) // 2 + 1]
+    return products / float(products[0])
+
+
 def time_scale(series: Floats) -> int:
     """The lag at which the autocorrelation first peaks again, or else four times that at which it fades."""
-    size = len(series)
     if not spread(series):
         return 1
-    spectrum = np.fft.rfft(np.nan_to_num(series - np.nanmean(series)), 2 * size)
-    likeness = np.fft.irfft(np.abs(spectrum) ** 2)[: size // 2 + 1]
-    likeness /= likeness[0]
+    size, likeness = len(series), autocorrelation(series)
     rises = np.flatnonzero(likeness - np.minimum.accumulate(likeness) > 0.05 + 4 / math.sqrt(size))
     fading = 4 * int(np.argmax(np.append(likeness, 0) < 0.2))
     if len(rises) and rises[0] < 2 * fading:

@@ -91,7 +91,8 @@ def ccm(
     exclusion
         States within this many steps of each other are not neighbours.
     surrogates
-        How many to draw; 0 skips the test.
+        How many to draw of each kind: with the cause's spectrum, and the cause shifted in time. The larger
+        p-value counts. 0 skips the test.
     season
         The period, in steps, of a cycle that is no evidence of a link. None looks for strict cycles in
         both spectra, and 0 assumes that there is none.
@@ -115,7 +116,7 @@ def ccm(
     link = Link(as_table(frame, [cause, effect]), cause, effect, E, tau, max_lag, exclusion, season, _TESTED)
     curve = link.curve(libraries, samples, origins, seed)
     strengths = link.test(surrogates, seed)
-    p = p_value(strengths[0], strengths[1:])
+    p = p_value(strengths[:, 0], strengths[:, 1:])
     return CrossMap(
         cause,
         effect,
@@ -152,8 +153,9 @@ def ccm_pairs(
     DataFrame
         A row for each pair, with the fields of `CrossMap` and the plain ``correlation``. ``drives`` rests on
         ``p_adjusted``, which ranks a pair against the strongest of all pairs in each round of surrogates,
-        and so holds the chance of any false link in the table to 0.05. A pair that cannot be tested has NaN
-        for its figures, and the reason as its verdict.
+        and so holds the chance of any false link in the table to 0.05. ``in_step`` marks near-copies with no
+        lag, whose direction cannot be told. A pair that cannot be tested has NaN for its figures, and the
+        reason as its verdict.
 
     Examples
     --------
@@ -171,7 +173,7 @@ def ccm_pairs(
     tested, strongest = [], None
     for cause, effect in pairs:
         progress(len(rows) / len(pairs))
-        row: dict[str, Any] = {"cause": cause, "effect": effect, "drives": False}
+        row: dict[str, Any] = {"cause": cause, "effect": effect, "drives": False, "in_step": False}
         rows.append(row)
         try:
             link = Link(table, cause, effect, E, tau, max_lag, exclusion, season, _TESTED_IN_TABLE)
@@ -179,14 +181,15 @@ def ccm_pairs(
             row["verdict"] = f"Not tested: {error}."
             continue
         strengths = link.test(surrogates, seed)
-        strongest = strengths[1:] if strongest is None else np.maximum(strongest, strengths[1:])
+        strongest = strengths[:, 1:] if strongest is None else np.maximum(strongest, strengths[:, 1:])
         row |= {name: getattr(link, name) for name in ("E", "rho", "lag", "lag_rho", "correlation")}
-        row["p_value"] = p_value(strengths[0], strengths[1:])
-        tested.append((row, link.finding, strengths[0]))
+        row["p_value"] = p_value(strengths[:, 0], strengths[:, 1:])
+        row["in_step"] = link.finding.in_step
+        tested.append((row, link.finding, strengths[:, 0]))
     if strongest is None:
         raise TooLittleError(rows[0]["verdict"].removeprefix("Not tested: ")[:-1])
     for row, finding, strength in tested:
         row["p_adjusted"] = p_value(strength, strongest)
         row["drives"], row["verdict"] = finding.judge(row["p_adjusted"])
-    fields = "cause effect E rho lag lag_rho correlation p_value p_adjusted drives verdict"
+    fields = "cause effect E rho lag lag_rho correlation p_value p_adjusted drives in_step verdict"
     return pd.DataFrame(rows, columns=fields.split()).astype({"E": "Int64", "lag": "Int64"})

@@ -16,7 +16,7 @@ from edmstream.space.embedding import Embedding
 from edmstream.space.history import MAX_CHANNELS
 
 _LIBRARY = 2_000
-_CURVED_THETAS = np.array([0.0, 1.0, 3.0, 8.0])
+_CURVED_THETAS = np.array([0.0, 1.0, 3.0, 8.0, 16.0])
 _MOST_CROSSED = 3  # channels; beyond this their products with one another cost too much
 _TUNING = 200  # origins that choose theta
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from edmstream.analysis.projection import Attractor, correlation, estimate, rho_of_many, scores, shifted
 from edmstream.analysis.scans import LEVEL
-from edmstream.analysis.surrogates import MAX_SURROGATES, Surrogates, anomalies, seasons_of
+from edmstream.analysis.surrogates import MAX_SURROGATES, Shifts, Surrogates, anomalies, seasons_of
 from edmstream.analysis.tables import TooLittleError, evenly, require_variation
 from edmstream.arguments import require_integer
 from edmstream.forecast.textbook import MAX_E
@@ -48,7 +48,7 @@ class Finding:
             return False, f"No evidence that {cause} drives {effect}: it follows {effect} instead."
         if p > LEVEL:
             beyond = f", beyond a cycle of {self.period:.3g} steps" if self.period else ""
-            return False, f"No evidence that {cause} drives {effect}{beyond} (p = {p:.2g})."
+            return False, f"No evidence that {cause} drives {effect}{beyond} {figures}."
         if self.rho < _FAINT:
             return False, f"{effect} holds too faint a record of {cause} to call it a link {figures}."
         doubt = " They move in step, so the reverse, or a shared driver, fits as well." * self.in_step
@@ -147,20 +147,19 @@ class Link:
         return pd.DataFrame(rows, columns=["library", "rho", "lag_rho", "lag_spread"])
 
     def test(self, surrogates: int, seed: int) -> Floats:
-        """The strength of the link, and then each surrogate's.
+        """For each kind of surrogate, a row: the strength of the link, and then each surrogate's.
 
         A strength is the highest skill at any E and any lag from 0 up, each in standard deviations of all
-        the series' skills there. Real and surrogate are treated alike, so their ranks give an exact test.
+        the series' skills there. Real and surrogate are treated alike, so the choice flatters neither.
         """
         require_integer("surrogates", surrogates, 0, MAX_SURROGATES)
-        if not surrogates:
-            return np.zeros(1)
-        null, batch = Surrogates(self._anomalies, seed), 1 + _BATCH // len(self._cause)
-        rhos = [self._rhos(self._anomalies[None])]
-        rhos += [self._rhos(null.draw(min(batch, surrogates - done))) for done in range(0, surrogates, batch)]
-        skills = _fisher(np.hstack(rhos))
-        skills -= skills.mean(axis=1, keepdims=True)
-        strengths: Floats = (skills / (skills.std(axis=1, keepdims=True) + 1e-9)).max(axis=0)
+        strengths, batch = np.zeros((2, 1 + surrogates)), 1 + _BATCH // len(self._cause)
+        for row, kind in enumerate((Surrogates, Shifts) if surrogates else ()):
+            null, counts = kind(self._anomalies, seed), np.diff([*range(0, surrogates, batch), surrogates])
+            rhos = [self._rhos(self._anomalies[None]), *(self._rhos(null.draw(count)) for count in counts)]
+            skills = np.arctanh(np.clip(np.hstack(rhos), -_PERFECT, _PERFECT))
+            skills -= skills.mean(axis=1, keepdims=True)
+            strengths[row] = (skills / (skills.std(axis=1, keepdims=True) + 1e-9)).max(axis=0)
         return strengths
 
     def _rhos(self, causes: Floats) -> Floats:
@@ -218,7 +217,3 @@ def _rho(outcomes: Floats, seasons: Floats | None, search: _Search) -> float:
         estimates[short] = np.nansum(shares * followed, axis=1) / shares.sum(axis=1)
     level = 0.0 if seasons is None else seasons[origins]
     return float(np.nan_to_num(scores(outcomes[origins] - level, estimates - level)[0]))
-
-
-def _fisher(rhos: Floats) -> Floats:
-    return np.arctanh(np.clip(rhos, -_PERFECT, _PERFECT))

@@ -93,8 +93,8 @@ class Attractor:
         channels, lags = np.append(embedding.channels, extra), np.append(embedding.lags, 0 * extra)
         fits = np.full((len(thetas), len(origins), len(lags) + 1), np.nan)
         _fit_locally(
-            values, channels, lags, np.append(embedding.weights, np.ones(len(extra))), len(embedding), outcomes,
-            np.ascontiguousarray(rows), origins, self.exclusion, thetas, fits,
+            values, channels, lags, np.append(embedding.weights, np.ones(len(extra))), len(embedding),
+            outcomes, np.ascontiguousarray(rows), origins, self.exclusion, thetas, fits,
         )  # fmt: skip
         return fits
 

@@ -52,6 +52,31 @@ class Surrogates:
         return drawn
 
 
+class Shifts:
+    """Draws `series` itself from other starting points, joined end to start where the two match best.
+
+    These keep what `Surrogates` lose, such as the steady phase of a nonlinear oscillator, but not a trend.
+    """
+
+    def __init__(self, series: Floats, seed: int = 0) -> None:
+        self._missing = np.isnan(series)
+        self._random = np.random.default_rng(seed)
+        whole, choices = _bridged(series), min(1 + len(series) // 6, 200)
+        windows = sliding_window_view(whole, max(3, min(16, len(whole) // 20)))
+        mismatch = ((windows[:choices, None] - windows[-choices:]) ** 2).sum(axis=2)
+        self._start, end = divmod(int(mismatch.argmin()), choices)
+        self._loop = whole[self._start : len(windows) - choices + end]
+
+    def draw(self, count: int) -> Floats:
+        """The next `count` shifts, as rows, missing wherever the series is."""
+        size, loop = len(self._missing), self._loop
+        least = min(len(loop) // 4, 20 + size // 20)  # a smaller shift would keep a real link
+        starts = (self._random.integers(least, len(loop) - least, count) - self._start) % len(loop)
+        drawn: Floats = sliding_window_view(np.resize(loop, len(loop) + size), size)[starts]
+        drawn[:, self._missing] = np.nan
+        return drawn
+
+
 def seasons_of(series: Floats, season: int | None = None) -> tuple[Floats, float]:
     """The mean plus the cycles that repeat strictly, and the main cycle's period or 0.
 
@@ -85,9 +110,13 @@ def anomalies(series: Floats, seasons: Floats, period: float) -> Floats:
     return scores
 
 
-def p_value(observed: float, null: Floats) -> float:
-    """The chance of a score as high as `observed`, counting it among the draws; NaN if there are none."""
-    return float(1 + np.count_nonzero(~(null < observed))) / (1 + len(null)) if len(null) else np.nan
+def p_value(observed: Floats | float, null: Floats) -> float:
+    """The chance of a score as high as `observed`, counting it among the draws; NaN if there are none.
+
+    Given a row of draws, and a score, for each of several null hypotheses, it is the largest chance.
+    """
+    as_high = np.count_nonzero(~(null < np.asarray(observed)[..., None]), axis=-1)
+    return float(1 + np.max(as_high)) / (1 + null.shape[-1]) if null.size else np.nan
 
 
 def _mean_by(groups: Ints, series: Floats) -> Floats:

@@ -12,7 +12,7 @@ from edmstream.forecast.readings import as_column
 from edmstream.jit import Floats, Ints
 from edmstream.space.history import LONGEST_GAP, History, robust_spread
 from edmstream.space.screen import ABSURD, OVERLOAD
-from edmstream.times import Time, runs_backwards
+from edmstream.times import Time, counted, runs_backwards
 
 
 class TooLittleError(ValueError):
@@ -111,7 +111,7 @@ def require_variation(values: Floats, name: str, least: int) -> None:
     """Refuse a channel that is too short or too still to say anything about."""
     known = values[values == values]
     if len(known) < least:
-        raise TooLittleError(f"{name} has {len(known)} readings, and at least {least} are needed")
+        raise TooLittleError(f"{name} has {counted(len(known), 'reading')}, and at least {least} are needed")
     if known.min() == known.max():
         raise TooLittleError(f"{name} is constant, so it has no dynamics to study")
 

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from edmstream.cli.ccm import ccm
 from edmstream.cli.demo import demo
+from edmstream.cli.report import report
 from edmstream.cli.run import run
 from edmstream.cli.send import send
 from edmstream.cli.serve import serve
@@ -20,6 +22,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(run)
+app.command()(report)
+app.command()(ccm)
 app.command()(serve)
 app.command()(send)
 app.add_typer(streams, name="streams")

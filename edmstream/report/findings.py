@@ -67,6 +67,7 @@ def _skill(survey: Survey) -> Finding:
     scored = (
         (steps["status"] == "ok") & (steps["status"].shift() == "ok") & errors.notna() & (steps["gap"] == 0)
     )
+    scored &= scored.cumsum() > min(scored.sum() // 5, 200)  # the first forecasts are guesses
     moves, values = value.diff()[scored], value[scored]
     if scored.sum() < 10 or not moves.any():
         return Finding(question, "There is too little to score", "Too few readings move, once warmed up.")
@@ -79,7 +80,7 @@ def _skill(survey: Survey) -> Finding:
     gain = 1 - np.sqrt(errors[scored].pow(2).mean() / baseline.pow(2).mean())
     lower, upper = (steps[side].map(lambda bounds: bounds[0]).shift()[scored] for side in ("lower", "upper"))
     detail = (
-        f"One step ahead, the mean error is {errors[scored].abs().mean():.3g}, and the "
+        f"Once warmed up, the mean one-step error is {errors[scored].abs().mean():.3g}, and the "
         f"{survey.monitor.level:.0%} interval held {values.between(lower, upper).mean():.0%} of the readings."
     )
     if gain < 0.02:
@@ -104,10 +105,15 @@ def _drivers(survey: Survey) -> Finding | None:
         return None
     pairs, name = survey.pairs, survey.name
     links = pairs[pairs["drives"]].sort_values("lag_rho", ascending=False)
-    causes, effects = links["cause"][links["effect"] == name], links["effect"][links["cause"] == name]
+    directed, twins = links[~links["in_step"]], links["cause"][links["in_step"] & (links["effect"] == name)]
+    causes, effects = (
+        directed[a][directed[b] == name] for a, b in (("cause", "effect"), ("effect", "cause"))
+    )
     headline = f"No driver of {name} was found"
     if len(causes):
         headline = f"{_listed(causes.tolist())} drive{'s' * (len(causes) == 1)} {name}"
+    elif len(twins):
+        headline = f"{name} moves in step with {_listed(twins.tolist())}"
     detail = f"{len(links)} of {pairs['p_value'].count()} possible links pass a test that allows for chance."
     if len(effects):
         detail = f"{name} drives {_listed(effects.tolist())}. {detail}"

@@ -150,7 +150,7 @@ def _shape(survey: Survey) -> list[Panel]:
         caption = "Pasts that predict the same futures lie together. A cycle makes a ring."
         panels.append(Panel("causal_states", "Causal states", caption, plots.causal_states(states), 3))
         caption = (
-            "Beside a cycle, ψ3 follows slow change. Rarity is the share of states that have closer company."
+            "If one cycle dominates, ψ3 follows slow change. Rarity is the share of states less isolated."
         )
         panels.append(Panel("rarity", "Causal states over time", caption, plots.rarity(states)))
     return panels

@@ -54,7 +54,9 @@ def blank(height: int = 300, x: str | None = None, y: str | None = None, **grid:
         hoverlabel={"bgcolor": "white", "font_color": INK, "align": "left"},
     )
     axis = {"gridcolor": GRID, "zerolinecolor": "#cfd4dd", "tickfont_color": "#5d6778", "title_font_size": 12}
-    return figure.update_xaxes(axis, title_text=x, showgrid=False).update_yaxes(axis, title_text=y)
+    return figure.update_xaxes(axis, title_text=x, showgrid=False).update_yaxes(
+        axis, title_text=y, automargin=True, title_standoff=8
+    )
 
 
 def scene(figure: go.Figure, titles: list[str]) -> go.Figure:

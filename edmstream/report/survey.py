@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from edmstream import frames
-from edmstream.analysis.causal_states import CausalStates, time_scale
+from edmstream.analysis.causal_states import CausalStates, autocorrelation, time_scale
 from edmstream.analysis.crossmap import CrossMap, ccm, ccm_pairs
 from edmstream.analysis.jacobians import Interactions, interactions
 from edmstream.analysis.scans import Scan, scan_embedding, scan_horizon, scan_theta
@@ -83,7 +83,7 @@ class Survey:
         require_variation(values, self.name, 20)
         size, period = int(np.isfinite(values).sum()), time_scale(values)
         period = min(period, size // 10, 400)
-        self.tau = max(1, period // 7)
+        self.tau = max(1, min(period // 7, int(np.argmax(autocorrelation(values) < 0.8))))
         common: dict[str, Any] = {"exclusion": period // 2, "origins": _spaced(size, 2000)}
         progress("Scanning embeddings", 0)
         delays = sorted({1, max(1, self.tau // 2), self.tau})

@@ -77,7 +77,7 @@ def timeline(steps: pd.DataFrame, name: object = "value") -> go.Figure:
         annotations=names,
         yaxis={
             "title_text": label(name),
-            "range": [low - 0.05 * room, high + 0.17 * room],
+            "range": [low - 0.05 * room, high + 0.24 * room],
             "zeroline": False,
         },
         yaxis5={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
@@ -171,7 +171,7 @@ def _marks(x: Floats, words: list[str], name: str, symbol: str, shade: str, size
     marker = {"symbol": symbol, "color": shade, "size": size, "line": {"color": "white", "width": 1}}
     return go.Scatter(
         x=x,
-        y=[0.92] * len(x),
+        y=[0.87] * len(x),
         yaxis="y5",
         name=name,
         mode="markers",
