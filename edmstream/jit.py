@@ -14,7 +14,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
-    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
+    # Without inlining, each caller carries its own optimised copy of a callee and the first one loaded serves
+    # all, so a process that compiles and one that reads the cache would differ in the last bits.
+    options |= {"error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": True}
     try:
         return cast(_Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # nowhere to write the cache: a read-only install with no home
@@ -24,11 +26,6 @@ def _compile(function: _Function, **options: Any) -> _Function:
 def kernel(function: _Function) -> _Function:
     """Compile with IEEE arithmetic, in the order written."""
     return _compile(function, fastmath=False)
-
-
-def inline_kernel(function: _Function) -> _Function:
-    """A `kernel` that is compiled into its callers: passing arrays costs more than a short body does."""
-    return _compile(function, fastmath=False, forceinline=True)
 
 
 def fast_kernel(function: _Function) -> _Function:

@@ -14,10 +14,13 @@ from typing import Any, ClassVar, TypeVar
 import msgspec
 import numpy as np
 
+import edmstream
+
 MAGIC = b"edmstream\n"
 VERSION = 1
 
 _ARRAY_TYPES = {"<f8", "<f4", "<i8", "<i4", "|i1", "|u1", "|b1"}
+_SCALARS = {type(None), bool, int, float, str}
 _CLASSES: dict[str, type["Stateful"]] = {}
 
 
@@ -56,8 +59,17 @@ _Saved = TypeVar("_Saved", bound=Stateful)
 
 def dumps(root: Stateful) -> bytes:
     """The bytes that `save` writes."""
+    return seal(snapshot(root))
+
+
+def snapshot(root: Stateful) -> bytes:
+    """The body of a state file. Only this step reads `root`, so `seal` can follow on another thread."""
+    return msgspec.msgpack.encode(_pack(root, {}))
+
+
+def seal(body: bytes) -> bytes:
+    """A `snapshot` with its header and checksum."""
     version = VERSION.to_bytes(4)
-    body = msgspec.msgpack.encode(_pack(root, {}))
     return b"".join((MAGIC, version, _checksum(version, body), body))
 
 
@@ -115,12 +127,12 @@ def _checksum(version: bytes, body: bytes | memoryview) -> bytes:
 
 def _pack(value: Any, seen: dict[int, int]) -> Any:
     """Scalars stand for themselves; everything else becomes a list that starts with its kind."""
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, np.generic):
         return value.item()
-    if value is None or isinstance(value, int | float | str):
-        return value
     if isinstance(value, np.ndarray) and value.dtype.str in _ARRAY_TYPES:
-        return ["array", value.dtype.str, value.shape, value.tobytes()]
+        return ["array", value.dtype.str, value.shape, np.ascontiguousarray(value).data]
     if isinstance(value, list | tuple):
         return ["list" if isinstance(value, list) else "tuple", [_pack(item, seen) for item in value]]
     if isinstance(value, deque):
@@ -152,6 +164,8 @@ def _unpack(packed: Any, seen: list[Stateful]) -> Any:
         case ["again", number]:
             return seen[number]
         case ["object", name, attributes]:
+            if name in edmstream.__all__:
+                getattr(edmstream, name)  # public classes load on first use
             instance = _CLASSES[name].__new__(_CLASSES[name])
             seen.append(instance)
             instance.__setstate__(_unpack(attributes, seen))

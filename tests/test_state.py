@@ -2,6 +2,8 @@ import hashlib
 import math
 import os
 import pickle
+import subprocess
+import sys
 from collections import deque
 from contextlib import suppress
 
@@ -11,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edmstream import Monitor, Simplex, StateError, state
+from edmstream import Monitor, Multiview, Simplex, StateError, state
 from edmstream.flatline import Flatline
 from edmstream.signals import logistic
 
@@ -118,3 +120,11 @@ def test_nonsense_under_a_true_checksum_raises_only_state_errors(body):
 def test_deep_nesting_is_refused():
     with pytest.raises(StateError, match="damaged"):
         state.loads(sealed(b"\x92\xa4list\x91" * 100_000 + b"\xc0"), Monitor)
+
+
+def test_a_new_process_loads_a_model_that_it_has_not_imported(tmp_path):
+    monitor = Monitor(Multiview(pool=4))
+    monitor.replay(range(20))
+    monitor.save(tmp_path / "saved")
+    script = "import sys, edmstream; print(edmstream.Monitor.load(sys.argv[1]).count)"
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "saved"]).strip() == b"20"

@@ -6,7 +6,7 @@ fitted on half of the TSSB series in the benchmark and on generated streams, and
 
 import math
 
-from edmstream.jit import Floats, inline_kernel, kernel
+from edmstream.jit import Floats, kernel
 from edmstream.regime import scores
 from edmstream.regime.ledger import BLOCK, HORIZON, LONG, MEAN, SHORT, TOTAL
 
@@ -24,7 +24,7 @@ def threshold(false_alarm_every: float) -> float:
     return 10.0 + 1.2 * math.log(max(false_alarm_every, 500) / 100_000)
 
 
-@inline_kernel
+@kernel
 def _contrast(
     now: Floats,
     then: Floats,
@@ -43,14 +43,14 @@ def _contrast(
     return math.copysign(earlier / tail / 2 * math.log1p(square * tail / earlier), excess)
 
 
-@inline_kernel
+@kernel
 def _winnings(now: Floats, then: Floats, bet: int, earlier: float, usual: float) -> float:
     """The sum of a bet, tempered by the serial dependence of its ranks (the next score), `usual` a priori."""
     dependence = (earlier * then[LONG, bet + 1] + 16 * usual) / (earlier + 16)
     return float((now[TOTAL, bet] - then[TOTAL, bet]) / math.sqrt(max(dependence, usual / 2) * usual))
 
 
-@inline_kernel
+@kernel
 def _reference(known: Floats, score: int, span: int) -> float:
     return float(min(max(known[score] - span, 0.0), 400.0))
 
@@ -77,7 +77,7 @@ def _moved(now: Floats, then: Floats, known: Floats, score: int, span: int, caut
     return abs(_contrast(now, then, score, span, _reference(known, score, span), mean, variance, 3.0))
 
 
-@inline_kernel
+@kernel
 def _drift(now: Floats, then: Floats, known: Floats, span: int) -> tuple[float, float]:
     """The evidence of the coordinate whose slope changed most, as one signal of three and on its own."""
     coordinates = len(known) - scores.DRIFT
@@ -88,32 +88,41 @@ def _drift(now: Floats, then: Floats, known: Floats, span: int) -> tuple[float, 
         if change > _AUDIBLE:
             alone = max(alone, abs(slope_change(now, then, known, coordinate, span, True)))
     choices = math.log(coordinates / scores.OWN_COORDINATES)
-    return 0.65 * max(joint - 1 - choices, _FLOOR), alone - 2 - choices
+    return 0.6 * max(joint - 1 - choices, _FLOOR), alone - 2 - choices
 
 
-@inline_kernel
+@kernel
+def _wander(then: Floats) -> float:
+    """The log of how long the stream's level stays on one side, against a typical stream."""
+    return math.log(min(max(then[LONG, scores.LEVEL], 2.0), 100.0) / 6)
+
+
+@kernel
 def _recurrence(now: Floats, then: Floats, known: Floats, span: int, votes: float) -> float:
     score = scores.ISOLATION
     earlier, variance = _reference(known, score, span), then[SHORT if span < 16 else LONG, score]
     isolation = _contrast(now, then, score, span, earlier, then[MEAN, score], max(variance, 1.0), 3.0)
-    # A rare excursion is new in the coarse state as well as in its detail; new dynamics, mostly in detail.
+    # On a wandering or nearly noiseless attractor, unseen detail is mostly a corner not visited yet.
+    noisiness = min(max(then[MEAN, scores.UNEXPLAINED], -2.3), 0.0) + 0.9
+    trust = max(1 + 0.4 * (noisiness - _wander(then)), 0.1)
     detail = _winnings(now, then, scores.DETAIL_BET, earlier, 12.0)
-    coarse = _winnings(now, then, scores.COARSE_BET, earlier, 12.0)
-    return (
-        max(votes, _FLOOR) + max(detail, _FLOOR) - 0.4 * max(coarse, _FLOOR) + 0.65 * max(isolation, _FLOOR)
-    )
+    # Such an excursion is also new in the coarse state, and keeps to one side; new dynamics need do neither.
+    excursion = 0.35 * max(_winnings(now, then, scores.COARSE_BET, earlier, 12.0), _FLOOR)
+    excursion += _moved(now, then, known, scores.LEVEL, span, 1.0)
+    evidence = max(votes, _FLOOR) + max(trust * detail, _FLOOR) + 0.6 * max(isolation, _FLOOR)
+    return max(evidence - excursion, 3 * _FLOOR)
 
 
-@inline_kernel
+@kernel
 def _prior(then: Floats, span: int, age: int) -> float:
     """Log odds before the evidence, for a regime `age` blocks old at the onset.
 
     The longer a regime has lasted, the less likely it is to end now. Short spans are more numerous than long
     ones. Streams whose level wanders, or whose errors persist, have long excursions that are no shift.
     """
-    wander = min(max(then[LONG, scores.LEVEL], 2.0), 100.0) / 6
     persistence = min(max(then[LONG, scores.BIAS], 1.0), 10.0) / 1.3
-    return math.log(math.sqrt(min(span, 48) / 16) * 64 / min(age, 4096) / wander / persistence)
+    lengths = 0.75 * math.log(min(span, 48) / 16) - 0.6 * math.log(min(age, 4096) / 64)
+    return lengths - 1.1 * _wander(then) - 0.7 * math.log(persistence)
 
 
 @kernel

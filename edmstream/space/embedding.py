@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edmstream.jit import Floats, Ints, inline_kernel, kernel
+from edmstream.jit import Floats, Ints, kernel
 from edmstream.state import Stateful
 
 
@@ -55,7 +55,7 @@ def read_state(values: Floats, channels: Ints, lags: Ints, row: int, state: Floa
     return whole
 
 
-@inline_kernel
+@kernel
 def squared_distance(
     values: Floats, channels: Ints, lags: Ints, weights: Floats, query: Floats, row: int
 ) -> float:

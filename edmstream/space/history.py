@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pandas import NA
 
-from edmstream.jit import Floats, Ints, inline_kernel
+from edmstream.jit import Floats, Ints, kernel
 from edmstream.space.screen import Screen
 from edmstream.state import Stateful
 
@@ -230,7 +230,7 @@ def robust_spread(ordered: Floats) -> float:
     return float((ordered[-1 - tail] - ordered[tail]) / _CENTRAL_90 or ordered.std())
 
 
-@inline_kernel
+@kernel
 def outcome(series: Floats, steps: Ints, size: int, row: int, ahead: int) -> float:
     """The value `ahead` steps after `row`, or NaN if it is not known."""
     if row + ahead < size and steps[row + ahead] - steps[row] == ahead:

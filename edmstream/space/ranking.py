@@ -6,14 +6,14 @@ exceed, so the last square is always the bar to beat.
 
 import numpy as np
 
-from edmstream.jit import Floats, Ints, inline_kernel, kernel
+from edmstream.jit import Floats, Ints, kernel
 from edmstream.space.embedding import read_state, squared_distance, squared_distances
 
 _BLOCK = 512
 _GROUP = 32
 
 
-@inline_kernel
+@kernel
 def offer(rows: Ints, squares: Floats, row: int, square: float) -> bool:
     """Put `row` in its place, and say whether it has one."""
     end = len(rows) - 1

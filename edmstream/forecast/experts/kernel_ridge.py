@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from edmstream.forecast.experts.trail import FILLED, OBSERVED
-from edmstream.jit import Floats, Ints, fast_kernel, inline_kernel, kernel
+from edmstream.jit import Floats, Ints, fast_kernel, kernel
 from edmstream.space.history import outcome
 
 SIZE = 48  # neighbours and the query. A constant, so that the loops over it unroll into vector code
@@ -16,7 +16,7 @@ _LEAST_RIDGE = 1e-10
 _STRAY = 8.0
 
 
-@inline_kernel
+@kernel
 def _start(row: int) -> np.uint64:
     """Where the upper triangle's row begins, in whole vectors. Unsigned indices need no wrap-around test."""
     return np.uint64(row // 16 * 16)

@@ -6,7 +6,7 @@ import numpy as np
 
 from edmstream.forecast.experts.trail import FILLED, OBSERVED, OTHERS, Trail
 from edmstream.forecast.solver import absorb
-from edmstream.jit import Floats, Ints, fast_kernel, inline_kernel, kernel
+from edmstream.jit import Floats, Ints, fast_kernel, kernel
 from edmstream.space.history import outcome
 from edmstream.state import Stateful
 
@@ -99,7 +99,7 @@ def _sum_known(series: Floats, level: float) -> tuple[float, int]:
     return total, count
 
 
-@inline_kernel
+@kernel
 def _row_before(steps: Ints, size: int, now: int, back: int) -> int:
     """The row `back` steps before row `now`, which may be a scratch row; -1 if there is none."""
     latest = min(now, size - 1)
