@@ -97,6 +97,8 @@ def test_gaps_in_time_and_absurd_readings_are_missing():
     expected = scan_horizon(np.where(np.isin(np.arange(400), lost), np.nan, y)).table
     series = pd.Series(y, pd.date_range("2024", periods=400, freq="h"))
     pd.testing.assert_frame_equal(scan_horizon(series.drop(series.index[lost])).table, expected)
+    mistyped = series.set_axis(series.index.where(np.arange(400) != 30, series.index[29]))
+    pd.testing.assert_frame_equal(scan_horizon(mistyped).table, scan_horizon(y).table)
     y[lost] = [np.inf, 9.9e37, np.nan, 1e12]
     pd.testing.assert_frame_equal(scan_horizon(y).table, expected)
 

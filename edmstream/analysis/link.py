@@ -154,9 +154,12 @@ class Link:
         """
         require_integer("surrogates", surrogates, 0, MAX_SURROGATES)
         strengths, batch = np.zeros((2, 1 + surrogates)), 1 + _BATCH // len(self._cause)
-        for row, kind in enumerate((Surrogates, Shifts) if surrogates else ()):
-            null, counts = kind(self._anomalies, seed), np.diff([*range(0, surrogates, batch), surrogates])
-            rhos = [self._rhos(self._anomalies[None]), *(self._rhos(null.draw(count)) for count in counts)]
+        counts = np.diff([*range(0, surrogates, batch), surrogates])
+        draws = (
+            [Surrogates(self._anomalies, seed).draw, Shifts(self._anomalies, seed).draw] if surrogates else []
+        )
+        for row, draw in enumerate(draws):
+            rhos = [self._rhos(self._anomalies[None]), *(self._rhos(draw(count)) for count in counts)]
             skills = np.arctanh(np.clip(np.hstack(rhos), -_PERFECT, _PERFECT))
             skills -= skills.mean(axis=1, keepdims=True)
             strengths[row] = (skills / (skills.std(axis=1, keepdims=True) + 1e-9)).max(axis=0)

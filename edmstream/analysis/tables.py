@@ -46,7 +46,16 @@ def as_table(data: Any, names: Sequence[Any] | None = None) -> pd.DataFrame:
     rising = index.dtype.kind in "iufM" and index.is_monotonic_increasing and index.is_unique
     if rising and len(np.unique(np.diff(index.to_numpy()))) == 1:
         return table
-    return on_steps(table, steps_of(frames.as_times(time)))
+    return placed(table, frames.as_times(time))
+
+
+def placed(table: pd.DataFrame, times: Sequence[Time | None]) -> pd.DataFrame:
+    """`table` with one row for each step of its `times`."""
+    rows = steps_of(times)
+    # If each dropped row only leaves a gap at its own place, its stamp was mistyped and the row is sound.
+    if len(rows) == len(table) and ((rows < 0) | (rows == np.arange(len(rows)))).all():
+        return table
+    return on_steps(table, rows)
 
 
 def as_series(values: Any) -> Floats:

@@ -58,10 +58,10 @@ def ccm(
     import msgspec
 
     from edmstream.analysis import crossmap
-    from edmstream.analysis.tables import on_steps, steps_of
+    from edmstream.analysis.tables import placed
 
     announce_compiling()
-    frame = on_steps(frame, steps_of(times)).reset_index(drop=True) if times else frame
+    frame = placed(frame, times).reset_index(drop=True) if times else frame
     settings: dict[str, Any] = {
         "max_lag": max_lag,
         "exclusion": exclusion,

@@ -48,6 +48,9 @@ def _change(survey: Survey) -> Finding:
     others = [counted(kinds["early_warning"], "early warning")] * bool(kinds["early_warning"])
     others += [counted(kinds["anomaly"], "short surprise")] * bool(kinds["anomaly"])
     also = f"The monitor noted {' and '.join(others)}." if others else ""
+    if not shifts and survey.steps["jacobian_drift"].isna().all():
+        detail = f"The monitor needs a few hundred readings that vary to learn what is normal. {also}"
+        return Finding(question, "Too early to tell", detail.strip())
     if not shifts:
         quiet = f"The monitor raised no alert in {counted(len(survey.steps), 'reading')}."
         return Finding(question, "No regime shift was found", also or quiet, "plain" if others else "good")

@@ -106,7 +106,11 @@ def close_up(steps: pd.DataFrame, name: object = "value", last: int = 120) -> go
         mode="lines+markers",
         line_color=ORANGE,
     )
-    return figure.update_xaxes(type=run.axis).update_yaxes(zeroline=False)
+    # A new monitor's first intervals can be so wide that they would flatten the readings.
+    seen = pd.Series([*run.values[latest], *forecast, lower[0], upper[0]])
+    room = 0.2 * (seen.max() - seen.min())
+    limits = [seen.min() - room, seen.max() + room] if room > 0 else None
+    return figure.update_xaxes(type=run.axis, zeroline=False).update_yaxes(zeroline=False, range=limits)
 
 
 def attractor(steps: pd.DataFrame, name: object = "value", tau: int = 1) -> go.Figure:
