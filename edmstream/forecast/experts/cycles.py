@@ -33,13 +33,13 @@ def periods(values: Floats) -> list[int]:
 
 def _centred(values: Floats) -> Floats:
     """The known values about their mean, clipped so that no spike decides. Empty if few or equal."""
-    values = values[values == values]
+    values = np.extract(values == values, values)
     ordered, tail = np.sort(values), len(values) // 1000 + 1
     if len(values) < _FEWEST or ordered[tail] == ordered[-1 - tail]:
         return values[:0]
     values = np.clip(values, ordered[tail], ordered[-1 - tail])
-    centred: Floats = values - values.mean()
-    return centred
+    values -= values.mean()
+    return values
 
 
 def _whiten(values: Floats) -> Floats:

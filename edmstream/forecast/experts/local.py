@@ -23,7 +23,7 @@ from edmstream.state import Stateful
 # tau, then E for the target and for each other channel (0 leaves it out).
 Recipe = tuple[int, ...]
 
-FIRST_RECIPE = (1, 3)
+FIRST_RECIPE: Recipe = (1, 3)
 SUPPLE, STIFF, SPREAD = range(3)  # rows of a local forecast
 _RIDGE_STEP = 2.5  # the supple and the stiff fit lie this factor below and above the ridge in use
 _EAGER, _PROBE_EVERY = 2048, 7  # the two are fitted at each of the first rows, and then now and again
