@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from edmstream.cli import options
 from edmstream.cli.send import Name, default_name, table_readings
@@ -29,6 +29,12 @@ _HEADINGS = ("readings", "last seen", "status", "skill", "regime", "alerts", "se
 streams = Typer(
     help="List, reset, retire, back up and backfill the service's streams.", rich_markup_mode=None
 )
+
+
+@streams.callback(invoke_without_command=True)
+def _help(context: Context) -> None:
+    if context.invoked_subcommand is None:
+        print(context.get_help())
 
 
 @streams.command("list")
@@ -95,6 +101,9 @@ def backfill(
     state: State = Path(STATE),
     name: Name = None,
     replace: Annotated[bool, Option("--replace", help="Reset each stream first.")] = False,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="Settings for a stopped service.  [default: as last served]")
+    ] = None,
     target: options.Target = None,
     channels: options.Channels = None,
     time: options.TimeColumns = None,
@@ -112,6 +121,8 @@ def backfill(
     times = [] if no_time else time or None
     table = table_readings(file, target, channels, times, stream, dates, decimal, delimiter, encoding)
     with _storage(state), table as readings:
+        if config:
+            admin.prepare(state, config)
         outcomes = admin.backfill(state, readings, name or default_name(file), replace)
     given, learned = (sum(outcome[part] for outcome in outcomes.values()) for part in (0, 1))
     say(f"taught {_listed(list(outcomes))} {counted(learned, 'reading')}")

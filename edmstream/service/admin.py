@@ -48,6 +48,11 @@ def order(home: Path, action: Action, patterns: Sequence[str]) -> list[str]:
     return names
 
 
+def prepare(home: Path, settings: Path | None) -> None:
+    """Make the state if there is none, and have later orders use the settings in that file."""
+    Service(Config.read(settings, {"state": str(home)}, {}).without_transports()).run()
+
+
 def backfill(
     home: Path, readings: Iterable["Reading"], name: str, replace: bool
 ) -> dict[str, tuple[int, int]]:
@@ -56,7 +61,7 @@ def backfill(
     `name` is the stream of readings that name none. Nothing is logged until all have been read.
     """
     if not (home / folder.STREAMS).exists():
-        Service(Config(str(home))).run()
+        prepare(home, None)
     with closing(Log(home)) as log:
         config, known, now = _config(log), log.summaries(), time.time()
         rules, entries = config.rules(), dict[str, list[Entry]]()

@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import NamedTuple
 
+from edmstream import state
 from edmstream.service.folder import STREAMS, checkpoint_path, sync
 from edmstream.service.log import Log
 
@@ -16,7 +17,7 @@ _MOST_FILES = 256
 
 
 class Checkpoint(NamedTuple):
-    """A stream as it was after batch `position`; no `data` if retired. The log is needed from `since` on."""
+    """A stream's snapshot after batch `position`; no `data` if retired. The log is needed from `since` on."""
 
     stream: str
     since: int
@@ -76,7 +77,7 @@ class Writer:
         drafts = {path: path.with_suffix(".new") for path, data in files.items() if data}
         try:
             for path, draft in drafts.items():
-                draft.write_bytes(files[path] or b"")
+                draft.write_bytes(state.seal(files[path] or b""))
             for draft in drafts.values():
                 sync(draft)
             log.sync()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from threading import Thread
+from time import monotonic
 from typing import BinaryIO
 
 import msgspec
@@ -20,6 +21,8 @@ from edmstream.service.records import Answer, Report, decode_report
 NUDGE, STOP = b".", b"!"
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# Has glibc reuse a checkpoint's buffers. Fresh pages from the system make each a third slower.
+_REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(16 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 
 class Member:
@@ -30,6 +33,7 @@ class Member:
         self.problems: deque[str] = deque(maxlen=100)
         self.saved = self.resident = 0
         self.ready = self.ended = False
+        self.heard = monotonic()
         self.fatal: str | None = None
         link, theirs = Pipe()
         # Supervisors signal the whole group, and a worker must go on while the service drains.
@@ -40,7 +44,7 @@ class Member:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), lock.fileno()),
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=_REUSE_MEMORY | os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
@@ -74,7 +78,7 @@ class Member:
         wake()
 
     def _hear(self, report: Report) -> None:
-        self.fatal = report.fatal
+        self.fatal, self.heard = report.fatal, monotonic()
         if not report.fatal:
             self.saved, self.resident, self.ready = report.saved, report.resident, True
             self.problems += report.problems

@@ -104,12 +104,12 @@ class Log:
         number = None
         for start in range(0, len(entries), BATCH):
             batch = entries[start : start + BATCH]
-            row = (len(batch), batch[0].arrival, encode(batch))
+            row = (len(batch), batch[0].arrival if batch[0].action == "read" else 0, encode(batch))
             number = self._db.execute("INSERT INTO batches VALUES (NULL, ?, ?, ?)", row).lastrowid
         return number or 0
 
     def headers(self, after: int) -> list[tuple[int, int, float]]:
-        """The number, length and first arrival of each later batch."""
+        """The number, length and first arrival of each later batch. An operator's has the arrival 0."""
         query = "SELECT batch, count, arrival FROM batches WHERE batch > ? ORDER BY batch"
         return self._db.execute(query, (after,)).fetchall()
 

@@ -50,18 +50,27 @@ class Repeats(Stateful):
     def is_new(self, seq: int | None, moment: float | None, content: object) -> bool:
         """Whether this reading has not been seen, in which case it is remembered."""
         mark = zlib.crc32(_encode(content))
+        ahead = 1 if seq is None or seq - 1 == self._seq else self._ahead(seq)
         if moment is not None:
             mark |= zlib.crc32(_encode(moment)) >> 1 << 32
-            repeat = moment <= self._latest and self._repeats_time(mark)
+            # A fast sender with a coarse clock gives equal readings equal times.
+            counted = seq is not None and ahead == 1 and moment == self._latest
+            repeat = moment <= self._latest and not counted and self._repeats_time(mark)
         else:
             assert seq is not None
             mark |= (seq & _LOW >> 1) << 32
-            repeat = self._repeats_seq(seq, mark)
-        if not repeat:
-            self._remember(mark)
-            self._latest = self._latest if moment is None else max(self._latest, moment)
-            self._advance(seq)
-        return not repeat
+            repeat = self._repeats_seq(ahead, mark)
+        if repeat:
+            return False
+        self._remember(mark)
+        self.missed, self.restarted = ahead - 1 if ahead else 0, not ahead
+        if moment is not None and moment > self._latest:
+            self._latest = moment
+        if seq is not None:
+            if seq == 0 and self._seq is not None and self._seq + 1 in _WRAPS:
+                self._wrap = self._seq + 1
+            self._seq = seq
+        return True
 
     def _repeats_time(self, mark: int) -> bool:
         if self._rerun < len(self._opening) and mark == self._opening[self._rerun]:
@@ -72,11 +81,10 @@ class Repeats(Stateful):
             return True
         return bool((self._marks[: self._count] == mark).any())
 
-    def _repeats_seq(self, seq: int, mark: int) -> bool:
+    def _repeats_seq(self, ahead: int, mark: int) -> bool:
         if 0 <= self._follows < self._count and self._marks[self._follows % WINDOW] == mark:
             self._follows += 1
             return True
-        ahead = self._ahead(seq)
         if ahead == 1 and not 0 < self._wrap <= WINDOW:
             return False
         marks = self._marks[: self._count]
@@ -100,15 +108,6 @@ class Repeats(Stateful):
             return lap
         # The first wrap, of a counter that is signed or leaves out 0 as well.
         return int(self._seq + 1 in _WRAPS and seq in (0, 1, -self._seq - 1))
-
-    def _advance(self, seq: int | None) -> None:
-        self.missed, self.restarted = 0, False
-        if seq is not None:
-            ahead = self._ahead(seq)
-            self.missed, self.restarted = max(0, ahead - 1), not ahead
-            if self._seq is not None and seq == 0 and self._seq + 1 in _WRAPS:
-                self._wrap = self._seq + 1
-            self._seq = seq
 
     def _remember(self, mark: int) -> None:
         if self._count == len(self._marks) < WINDOW:

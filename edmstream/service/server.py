@@ -57,9 +57,9 @@ class Service:
         self._failure: Exception | None = None
         self._unanswered: deque[tuple[int, int, float]] = deque()
         self._newest = self._answered = 0
-        self._tidied = self._progressed = time.monotonic()
+        self._tidied = self._caught_up = time.monotonic()
         self._deadline = math.inf
-        self._announced = False
+        self._working = self._announced = False
 
     def stop(self) -> None:
         """Start to drain. Safe in a signal handler."""
@@ -129,12 +129,14 @@ class Service:
             self._advance()
             self._check()
             now = time.monotonic()
-            if not self._announced and not any(self._obstacles()):
+            if not self._announced and all(member.ready for member in self.crew):
                 self._announce()
-            elif now > slow_start and not all(member.ready for member in self.crew):
+            elif now > slow_start and not self._working:
                 slow_start = math.inf
                 _log.info("still starting: the first start on a machine compiles kernels for up to a minute")
-            if not receiving and (not self.backlog or now > self._deadline):
+            # Even with nothing to answer, the workers' verdict on the settings is worth waiting for.
+            settled = not self.backlog and (self._working or self._deadline < math.inf)
+            if not receiving and (settled or now > self._deadline):
                 return
             if now > self._tidied + _TIDY_EVERY:
                 self._tidy()
@@ -177,9 +179,10 @@ class Service:
         for _ in range(answered):
             self._answered, count, arrival = self._unanswered.popleft()
             self.backlog -= count
-            self.latency.add(time.time() - arrival, count)
-        if answered or not self.backlog:
-            self._progressed = time.monotonic()
+            if arrival:
+                self.latency.add(time.time() - arrival, count)
+        if not self.backlog:
+            self._caught_up = time.monotonic()
         retired = [name for name, summary in changed.items() if summary is None]
         self.summaries.update({name: summary for name, summary in changed.items() if summary})
         for name in retired:
@@ -228,9 +231,11 @@ class Service:
                 self.stop()
 
     def _announce(self) -> None:
-        self._announced = True
-        if self.sources:
+        if not self._working:  # the workers have accepted the settings
+            self._working = True
             self._store.set_fact("settings", msgspec.json.encode(self.config.without_transports()))
+        if self.sources and not any(self._obstacles()):
+            self._announced = True
             streams, workers = counted(len(self.summaries), "stream"), counted(len(self.crew), "worker")
             _log.info("ready on %s, with %s and %s", ", ".join(self.sources), streams, workers)
 
@@ -284,8 +289,8 @@ class Service:
             return
 
     def _ailments(self) -> Iterator[str]:
-        if time.monotonic() - self._progressed > _STALLED:
-            yield f"nothing has been answered for {_STALLED:g} seconds"
+        if time.monotonic() - max(self._caught_up, min(member.heard for member in self.crew)) > _STALLED:
+            yield f"a worker has made no progress for {_STALLED:g} seconds"
 
     def _obstacles(self) -> Iterator[str]:
         if self.intake.stopping.is_set():

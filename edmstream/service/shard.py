@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -58,20 +59,23 @@ class Shard:
             self._unsaved[entry.stream] = self._unreplayed[entry.stream] = _Slot(entry.stream, since=batch)
         self._unreplayed[entry.stream].replay.append((batch, entry))
 
-    def answer(self, batch: int, entries: list[Entry]) -> Answer:
+    def answer(self, batch: int, entries: Iterable[Entry]) -> Answer:
         """Apply this shard's entries of one batch."""
-        lines, alert_lines, counts, now = [], [], Counter[str](), time.time()
+        steps, counts, now = [], Counter[str](), time.time()
         summaries: dict[str, Summary | None] = {}
         for entry in entries:
             slot = self._resident.get(entry.stream) or self._load(entry.stream)
             if step := self._apply(slot, batch, entry, counts, now):
-                lines.append(json_line(step, entry.stream))
-                if step.alerts:
-                    alert_lines.append(lines[-1])
-                    counts.update(f"alert {alert.kind}" for alert in step.alerts)
+                steps.append((step, entry.stream))
             summaries[entry.stream] = slot.stream.summary if slot.stream else None
         for name in summaries:
             self._resident.move_to_end(name)
+        # Written in one go, since each monitor's update pushes this code out of the processor's caches.
+        lines = [json_line(*each) for each in steps]
+        alert_lines = [line for line, (step, _) in zip(lines, steps, strict=True) if step.alerts]
+        counts["answered"] = len(lines)
+        if alert_lines:
+            counts.update(f"alert {alert.kind}" for step, _ in steps for alert in step.alerts)
         return Answer(batch, b"".join(lines), b"".join(alert_lines), summaries, counts)
 
     def first_needed(self) -> int | None:
@@ -122,7 +126,7 @@ class Shard:
             return
         if slot.stream:
             slot.stream.position = slot.position
-        data = state.dumps(slot.stream) if slot.stream else None
+        data = state.snapshot(slot.stream) if slot.stream else None
         self._writer.add(Checkpoint(slot.name, slot.since, slot.position, data))
         self._settle(slot)
 
@@ -138,7 +142,7 @@ class Shard:
             checkpoint.data for checkpoint in list(self._writer.unwritten) if checkpoint.stream == name
         ]
         try:
-            data = unwritten[-1] if unwritten else path.read_bytes()
+            data = unwritten[-1] and state.seal(unwritten[-1]) if unwritten else path.read_bytes()
             if data is not None:
                 slot.stream = state.loads(data, Stream, "its checkpoint")
                 slot.position = slot.stream.position

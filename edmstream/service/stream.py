@@ -21,6 +21,7 @@ from edmstream.times import Time, as_time, epoch_units, seconds
 
 _CHANNEL_LIFE = 10  # steps for which a grouped topic's value stands, unless values are held
 _SKILL_SECONDS, _SKILL_READINGS = 86_400.0, 2000  # the usual skill remembers the longer of these
+_REVIEW_EVERY = 16  # readings
 _FIRST_HOUR = 3600.0
 _QUIET, _QUIET_ON_CHANGE = 900.0, 86_400.0
 _EARLIEST_EPOCH = 1e8  # smaller numbers are a device's own count, not a date
@@ -71,7 +72,7 @@ class Stream(Stateful):
 
     def take(self, entry: Entry, counts: Counter[str], now: float) -> Step | None:
         """Learn a reading, and return its result unless it was a repeat or another channel's."""
-        time, summary = as_time(entry.time), self.summary
+        time, summary = None if entry.time is None else as_time(entry.time), self.summary
         if entry.seq is not None or time is not None:
             repeats = self._repeats.get(entry.channel) or self._repeats.setdefault(entry.channel, Repeats())
             if not repeats.is_new(entry.seq, None if time is None else _moment(time), (entry.value, entry.x)):
@@ -89,18 +90,19 @@ class Stream(Stateful):
         if time is None and (self.settings.every or self.settings.events):
             self._placed = max(entry.arrival, self._placed + 1e-5)  # a batch shares one arrival
             time = datetime.fromtimestamp(self._placed, UTC)
-        elif time is None:
+        elif time is None and self._arrivals % _REVIEW_EVERY == 1:
             self._pace_false_alarms()
-        step = self._update(entry, self._in_form(time))
-        counts["answered"] += 1
+        step = self._update(entry, None if time is None else self._in_form(time))
         if step.alerts:
             step.alerts = [self._identify(step, number, now) for number in range(len(step.alerts))]
-        self._newest_regime = max(self._newest_regime, step.regime)
+        if step.regime > self._newest_regime:
+            self._newest_regime = step.regime
         return step
 
     def backfill(self, entry: Entry) -> None:
         """Learn a past reading, unless the stream has gone beyond it. Its alerts are old news."""
-        time = self._in_form(as_time(entry.time))
+        time = as_time(entry.time)
+        time = None if time is None else self._in_form(time)
         if time is not None and self.monitor.clock.has_passed(time):
             return
         if entry.channel is not None:
@@ -153,10 +155,8 @@ class Stream(Stateful):
             if readings != monitor.watch.false_alarm_every:
                 monitor.watch.false_alarm_every = readings
 
-    def _in_form(self, time: Time | None) -> Time | None:
+    def _in_form(self, time: Time) -> Time:
         """`time` in the form of the stream's first, since a backfill, a device and arrivals may differ."""
-        if time is None:
-            return None
         if self._like is None:
             self._like = time.isoformat() if isinstance(time, datetime) else time
         like = self._like

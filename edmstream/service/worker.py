@@ -11,6 +11,7 @@ import sqlite3
 import sys
 import zlib
 from collections import deque
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from threading import Event, Thread
 from time import monotonic, sleep
@@ -26,6 +27,7 @@ from edmstream.service.records import Answer, Entry, Report, decode_entries, enc
 from edmstream.service.shard import Shard
 
 _LEAD = 5000  # entries by which a worker may run ahead of the slowest
+_PULSE = 5.0
 _CHORE_SHARE = 0.15  # of the time, that checkpoints may take while readings wait
 _LOG_ENTRIES = 100_000  # kept in the log, or else as many for each stream in memory as the next
 _LOG_ENTRIES_A_STREAM = 100
@@ -87,7 +89,7 @@ class Worker:
             monitor = settings.new_monitor()
             if settings.recipe()[0] not in taught:
                 taught.append(settings.recipe()[0])
-                for step in range(700):
+                for step in range(400):
                     monitor.update(math.sin(step * step / 7), None, step)
         gc.freeze()  # the libraries' objects would lengthen every full collection
 
@@ -118,10 +120,19 @@ class Worker:
             if self._entries - self._confirmed > _LEAD:
                 return False
         for batch, data in self._log.batches(self._position, 1):
-            self._report(self._shard.answer(batch, self._read(batch, data)))
+            self._report(self._shard.answer(batch, self._with_pulse(self._read(batch, data))))
             self._unanswered.append((batch, self._entries))
             return True
         return False
+
+    def _with_pulse(self, entries: list[Entry]) -> Iterator[Entry]:
+        """Show signs of life in a long batch, as when each of its streams relearns under new settings."""
+        due = monotonic() + _PULSE
+        for entry in entries:
+            yield entry
+            if monotonic() > due:
+                due, self._reported = monotonic() + _PULSE, (-1, -1)
+                self._report()
 
     def _do_chores(self, busy: bool) -> bool:
         """Do one chore, or while readings wait as many as their share of the time allows."""
@@ -148,6 +159,7 @@ class Worker:
 def main() -> None:
     """Run as ``python -m edmstream.service.worker NUMBER DESCRIPTOR``."""
     link = Connection(int(sys.argv[2]))
+    sys.setswitchinterval(0.001)  # the checkpoint writer waits this long after each system call
     try:
         config = msgspec.json.decode(link.recv_bytes(), type=Config)
         try:

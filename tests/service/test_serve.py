@@ -5,11 +5,14 @@ import os
 import resource
 import signal
 import subprocess
+from threading import Event
 
 import pandas as pd
 import pytest
 import zmq
 
+from edmstream.io.address import Address, Security
+from edmstream.io.zeromq import ZeroMQSource
 from edmstream.service.log import Log
 from edmstream.signals import demo_feed, logistic
 from tests.service.harness import COMMAND, Process, by_stream, free_port, get, unbroken, wait_for
@@ -107,6 +110,21 @@ def test_sub_survives_an_oversize_frame_and_a_dead_sink_stays_within_its_limit(s
     assert counts == {"plant/a": 4001, "plant/b": 1}
 
 
+def test_what_is_already_in_the_socket_is_drained(pusher):
+    source, stopping, taken = ZeroMQSource(Address.read(pusher.url), Security()), Event(), []
+
+    def offer(messages, _):
+        taken.extend(messages)
+        if not stopping.is_set():
+            pusher.socket.send(b"second")
+            wait_for(lambda: source._link.socket.poll(0))
+            stopping.set()
+
+    pusher.socket.send(b"first")
+    source.run(offer, stopping)
+    assert [message.payload for message in taken] == [b"first", b"second"]
+
+
 def test_curve_admits_listed_clients_only(serve, context, edmstream, monkeypatch, tmp_path):
     server, friend, stranger = ([key.decode() for key in zmq.curve_keypair()] for _ in range(3))
     port = free_port()
@@ -164,7 +182,8 @@ def test_looking_after_streams(serve, pusher, edmstream, tmp_path):
     times = pd.date_range("2024-03-01", periods=300, freq="min")
     table = pd.DataFrame({"time": times.repeat(2), "sensor": ["old-1", "old-2"] * 300, "value": VALUES[:600]})
     table[:400].to_csv(tmp_path / "past.csv", index=False)
-    assert "400 readings" in streams("backfill", "past.csv")
+    (tmp_path / "first.toml").write_text("[defaults]\nhorizon = 3")
+    assert "400 readings" in streams("backfill", "past.csv", "--config", "first.toml")
     service = serve("--source", pusher.url, "--sink", "out.jsonl", "--workers", 2, "--horizon", 2).ready()
     table.to_csv(tmp_path / "past.csv", index=False)
     assert "400 rows skipped" in streams("backfill", "past.csv")

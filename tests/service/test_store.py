@@ -7,6 +7,7 @@ from threading import Event
 
 import pytest
 
+from edmstream import state
 from edmstream.io.address import Address
 from edmstream.io.lines import FileSink
 from edmstream.service.checkpoints import Checkpoint, Writer
@@ -82,10 +83,10 @@ def test_a_checkpoint_never_runs_ahead_of_the_stored_results(log, tmp_path):
     writer.add(Checkpoint("a", 1, 1, b"one"))
     writer.add(Checkpoint("a", 2, 2, b"two"))
     wait_for(lambda: len(writer.unwritten) == 1)
-    assert checkpoint_path(tmp_path, "a").read_bytes() == b"one"
+    assert checkpoint_path(tmp_path, "a").read_bytes() == state.seal(b"one")
     log.set_fact("answered", 2)
     wait_for(lambda: not writer.unwritten)
-    assert checkpoint_path(tmp_path, "a").read_bytes() == b"two"
+    assert checkpoint_path(tmp_path, "a").read_bytes() == state.seal(b"two")
 
 
 def batches():

@@ -66,6 +66,11 @@ def test_a_reboot_is_not_a_repeat_even_when_deliveries_straddle_it():
     assert accepted(sent[:60] + sent[40:]) == (sent, 0)
 
 
+def test_a_counter_tells_apart_equal_readings_with_one_stamp():
+    sent = [(number, float(NOON + number // 10), 0.0) for number in range(50)]
+    assert accepted(sent[:35] + sent[12:]) == (sent, 0)
+
+
 def test_the_window_moves_on():
     sent = numbered(VALUES)
     assert accepted(sent[:-5] + sent[-WINDOW:]) == (sent, 0)
