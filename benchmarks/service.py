@@ -9,6 +9,7 @@ not fall on the same step. Each reading is a ZeroMQ message of its own, with a s
 import argparse
 import gc
 import json
+import random
 import tempfile
 import time
 from collections import Counter
@@ -53,6 +54,8 @@ class Bench:
                 checkpoint_path(home, stream.name).write_bytes(state.dumps(stream))
                 log.store_summaries({stream.name: stream.summary})
                 self.next[stream.name] = stream.monitor.count
+        # Neighbouring snapshots do much the same work, so they must not be sent their readings in a row.
+        self.next = dict(random.Random(0).sample(list(self.next.items()), len(self.next)))
         for path in (home / STREAMS).iterdir():
             sync(path)
         self.context = zmq.Context()
@@ -176,7 +179,7 @@ def workers():
     with bench(snapshots(1000, 10_000)) as run:
         for count in (1, 2):
             run.start("--workers", count).ready()
-            rates.append(run.rate(15))
+            rates.append(run.rate(12))
             run.service.stop()
     print(f"one worker {rates[0]:,.0f} readings/s, two {rates[1]:,.0f} ({rates[1] / rates[0]:.2f}x)")
 
@@ -186,7 +189,7 @@ def latency():
         run.start().ready()
         half = run.rate(8) / 2
         written = run.total("io", "write_bytes")
-        sent, received = run.exchange(round(30 * half / 1000), half)
+        sent, received = run.exchange(round(20 * half / 1000), half)
         written = (run.total("io", "write_bytes") - written) / len(sent)
     median, p99, worst = 1000 * np.percentile(received - sent, [50, 99, 100])
     print(f"at {half:,.0f} readings/s: median {median:.1f} ms, p99 {p99:.1f} ms, worst {worst:.0f} ms")

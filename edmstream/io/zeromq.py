@@ -4,7 +4,7 @@ import json
 import socket as sockets
 from collections.abc import Callable, Iterable
 from threading import Event
-from time import monotonic
+from time import monotonic, sleep
 
 import zmq
 
@@ -30,7 +30,9 @@ class ZeroMQSource(Source):
         try:
             while not stopping.is_set():
                 if socket.poll(100):
-                    offer(self._receive(), None)
+                    offer(messages := self._receive(), None)
+                    if len(messages) < 20:
+                        sleep(0.001)  # waking for each message of a steady feed costs more than reading it
             # The sender takes whatever has reached this side as delivered.
             deadline = monotonic() + _DRAIN_SECONDS
             while monotonic() < deadline and socket.poll(100):

@@ -76,14 +76,21 @@ class Intake:
         """Take messages. A rejected one is acknowledged too, since sending it again would not help."""
         arrival = time.time()
         with self._room:
+            expected = self.has_waiting()  # if so, the service is due to come anyway
             for message in received:
                 while self._is_full():
+                    expected = False
                     self._wake()
                     self._room.wait(0.1)
                 self._read(message, arrival)
             if acknowledge:
                 self._acknowledgements.append(acknowledge)
-        self._wake()
+        if not expected:
+            self._wake()
+
+    def has_waiting(self) -> bool:
+        """Whether there is anything to `take`."""
+        return bool(self._entries or self._acknowledgements)
 
     def take(self) -> tuple[list[Entry], list[Acknowledge]]:
         """What is to be logged, and what to call once it has been."""

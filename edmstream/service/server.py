@@ -23,7 +23,7 @@ from edmstream.service import folder, metrics
 from edmstream.service.config import Config
 from edmstream.service.crew import NUDGE, STOP, Member, whole_answers
 from edmstream.service.intake import Intake
-from edmstream.service.log import NAME, Log
+from edmstream.service.log import BATCH, NAME, Log
 from edmstream.service.outlet import Outlet, assign_places
 from edmstream.service.records import Summary
 from edmstream.times import counted
@@ -31,6 +31,7 @@ from edmstream.times import counted
 DRAIN_SECONDS = 20.0
 SINK_PATIENCE = 3.0
 
+_GATHER, _LONGEST_GATHER = 0.004, 0.02
 _TIDY_EVERY = 0.25
 _STALLED = 600.0
 
@@ -57,7 +58,7 @@ class Service:
         self._failure: Exception | None = None
         self._unanswered: deque[tuple[int, int, float]] = deque()
         self._newest = self._answered = 0
-        self._tidied = self._caught_up = time.monotonic()
+        self._tidied = self._gathered = self._caught_up = time.monotonic()
         self._deadline = math.inf
         self._working = self._announced = False
 
@@ -126,7 +127,7 @@ class Service:
             if self._deadline < math.inf:
                 self.intake.stopping.set()
             receiving = any(thread.is_alive() for thread in self._receivers)
-            self._advance()
+            self._advance(gathering=receiving and time.monotonic() < self._gathered)
             self._check()
             now = time.monotonic()
             if not self._announced and all(member.ready for member in self.crew):
@@ -140,12 +141,13 @@ class Service:
                 return
             if now > self._tidied + _TIDY_EVERY:
                 self._tidy()
-            self._sleep(_TIDY_EVERY if receiving else 0.02)
+            pause = _TIDY_EVERY if receiving else 0.02
+            self._sleep(max(0.0, self._gathered - now) if self.intake.has_waiting() else pause)
 
-    def _advance(self) -> None:
-        """Log what has arrived, and store what has been answered."""
+    def _advance(self, gathering: bool) -> None:
+        """Store what has been answered and, unless more is being gathered, log what has arrived."""
         log, now = self._store, time.time()
-        entries, acknowledgements = self.intake.take()
+        entries, acknowledgements = ([], []) if gathering else self.intake.take()
         answers = list(whole_answers(self.crew))
         changed: dict[str, Summary | None] = {}
         if entries or answers:
@@ -161,13 +163,15 @@ class Service:
                 log.store_summaries(changed)
                 log.append(entries)
             self.counts["logged"] += len(entries)
-        for member in self.crew if entries or answers else ():
+        for member in self.crew if entries or (answers and self.backlog > BATCH) else ():
             member.tell(NUDGE)
         for outlet in self.outlets if answers else ():
             if not outlet.alerts_only or any(share.alert_lines for shares in answers for share in shares):
                 outlet.nudge()
         self._take_stock(len(answers), changed)
         if entries:
+            # Each batch has a fixed cost, so they are spaced, and more so when the workers are behind.
+            self._gathered = time.monotonic() + min(_GATHER + 1e-5 * self.backlog, _LONGEST_GATHER)
             self._sync()
         for acknowledge in acknowledgements:
             acknowledge()

@@ -48,6 +48,7 @@ class Shard:
         self._resident: OrderedDict[str, _Slot] = OrderedDict()  # least recently used first
         self._unsaved: OrderedDict[str, _Slot] = OrderedDict()  # in order of `since`
         self._unreplayed: dict[str, _Slot] = {}
+        self._costliest: list[_Slot] = []
         self._cost = 0.0
 
     def __len__(self) -> int:
@@ -100,7 +101,10 @@ class Shard:
         if slot.since > stale:
             if self._cost <= self._replay_within:
                 return False
-            slot = max(self._unsaved.values(), key=attrgetter("cost"))
+            if not self._costliest:  # chosen several at a time, since each search visits every stream
+                count = 1 + len(self._unsaved) // 20
+                self._costliest = sorted(self._unsaved.values(), key=attrgetter("cost"))[-count:]
+            slot = self._costliest.pop()
         self._save(self._load(slot.name) if slot.replay else slot)
         return True
 
@@ -111,6 +115,7 @@ class Shard:
             return False
         self._save(slot)
         del self._resident[slot.name]
+        self._costliest = []  # or it might keep the stream in memory
         return True
 
     def savable(self, answered: int) -> list[str]:

@@ -123,10 +123,10 @@ class Stream(Stateful):
         step = self.monitor.update(entry.value, x, time)
         summary.readings, summary.status, summary.regime = step.index + 1, step.status, step.regime
         summary.skill, summary.drift, summary.instability = step.skill, step.jacobian_drift, step.instability
-        if step.skill == step.skill:
+        if step.index % _REVIEW_EVERY == 0 and step.skill == step.skill:
             skill, usual = max(step.skill, 0.0), summary.usual_skill
             memory = max(_SKILL_READINGS, _SKILL_SECONDS / self._spacing if self._spacing > 0 else 0)
-            rate = 1 / min(summary.readings, memory)
+            rate = _REVIEW_EVERY / min(summary.readings + _REVIEW_EVERY, memory)
             summary.usual_skill = usual + rate * (skill - usual) if usual == usual else skill
         return step
 
