@@ -15,7 +15,6 @@ from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.streaming.stateful_processor import StatefulProcessor
 
-import edmstream
 from edmstream import state
 from edmstream.io import messages
 from edmstream.io.writers import json_line
@@ -226,10 +225,8 @@ class _Batch:
         assert self.stream is not None
         try:
             step = self.stream.take(entry, self._counts, 0.0)
-        except Exception as error:  # one stream's trouble must not stop the others
-            return _unanswered(
-                "rejected", str(error) if type(error) is ValueError else repr(error), entry.time
-            )
+        except (ValueError, ArithmeticError) as error:  # anything else is no fault of the row: Spark retries
+            return _unanswered("rejected", str(error), entry.time)
         if step is None:
             return _unanswered(
                 "repeat", "the same as an earlier row, so not learned", entry.time, entry.value
@@ -257,7 +254,8 @@ class _Processor(StatefulProcessor):  # type: ignore[misc]
         # PySpark takes any failure to read a list for its end, which must not pass for a new stream.
         exists = self._patches.exists()
         patches = Patches((patch for (patch,) in self._patches.get()) if exists else (), source)
-        batch = _Batch(name, self._rules, _load(patches.latest or b"", source) if exists else None)
+        stream = state.loads(patches.latest or b"", Stream, source) if exists else None
+        batch = _Batch(name, self._rules, stream)
         yield from batch.answer(rows)
         if batch.stream is None:
             return
@@ -273,12 +271,6 @@ class _Processor(StatefulProcessor):  # type: ignore[misc]
     def handleExpiredTimer(self, key: Any, timerValues: Any, expiredTimerInfo: Any) -> Iterator[pd.DataFrame]:
         self._patches.clear()
         yield _answers(key[0], [_unanswered("expired", "idle for longer than expire_after, so forgotten")])
-
-
-def _load(data: bytes, source: str) -> Stream:
-    for name in ("Monitor", "Simplex", "SMap", "Multiview"):
-        getattr(edmstream, name)  # saved classes are found by name, once they are imported
-    return state.loads(data, Stream, source)
 
 
 def _unanswered(status: str, note: str, time: object = None, value: float | None = None) -> bytes:
