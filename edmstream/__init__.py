@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from edmstream.analysis.scans import scan_horizon as scan_horizon
     from edmstream.analysis.scans import scan_theta as scan_theta
     from edmstream.analysis.tracker import CrossMapTracker as CrossMapTracker
+    from edmstream.detector import RegimeDetector as RegimeDetector
     from edmstream.forecast.auto import AutoEDM as AutoEDM
     from edmstream.forecast.multiview import Multiview as Multiview
     from edmstream.forecast.simplex import Simplex as Simplex
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Alert": "step",
     "Monitor": "monitor",
+    "RegimeDetector": "detector",
     "AutoEDM": "forecast.auto",
     "Multiview": "forecast.multiview",
     "SMap": "forecast.smap",

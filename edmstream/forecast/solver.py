@@ -161,6 +161,22 @@ def fit_neighbours(
     ``fit[0]`` becomes the forecast at `query`, and ``fit[1:]`` the slopes in the user's units. `scales` are
     the embedding's weights. Returns the weighted root mean square residual.
     """
+    triangle = fold_neighbours(values, channels, lags, scales, query, rows, outcomes, weights)
+    return finish(triangle, ridge, outcomes[0], scales, fit)
+
+
+@kernel
+def fold_neighbours(
+    values: Floats,
+    channels: Ints,
+    lags: Ints,
+    scales: Floats,
+    query: Floats,
+    rows: Ints,
+    outcomes: Floats,
+    weights: Floats,
+) -> Floats:
+    """The triangle behind `fit_neighbours`, with states centred on `query` and outcomes on the first."""
     size, count = len(lags) + 2, len(rows)
     triangle, block = np.zeros((size, size)), np.empty((size, count))
     for i in range(count):
@@ -169,7 +185,7 @@ def fit_neighbours(
             block[j + 1, i] = weights[i] * scales[j] * (values[channels[j], rows[i] - lags[j]] - query[j])
         block[size - 1, i] = weights[i] * (outcomes[i] - outcomes[0])
     absorb(triangle, block, count)
-    return finish(triangle, ridge, outcomes[0], scales, fit)
+    return triangle
 
 
 @kernel

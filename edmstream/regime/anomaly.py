@@ -37,10 +37,11 @@ class Anomalies(Stateful):
         self.departed = self.excused = False
         self._low, self._high = math.inf, -math.inf
         self._seen = self._excusing = 0
+        self._review_at = _REVIEW_EVERY
         self._ration = float(_EXCUSED)
         self._errors: Floats = np.zeros(0)
         self._fresh: list[float] = []
-        self._bar, self._typical = math.inf, 0.0
+        self._bar, self._typical, self._usual_peak = math.inf, 0.0, 0.0
         self._calm = _CALM
 
     def judge(self, value: float, forecast: float, series: Floats) -> Finding | None:
@@ -51,14 +52,15 @@ class Anomalies(Stateful):
         far = outside > width / 2 > 0 and self._seen > _FEWEST
         self.departed = far and self.burst == LONGEST_BURST
         self.burst = self.burst + 1 if far and not self.departed else 0
-        if self.departed or (self._seen % _REVIEW_EVERY == 0 and not far):
+        if self.departed or (self._seen >= self._review_at and not far):
             self._review(series[-LIBRARY:])
         elif outside > 0 and not far:
             self._low, self._high = min(self._low, value), max(self._high, value)
 
         error = abs(value - forecast) if forecast == forecast else outside if far else math.nan
         finding = None
-        if error > self._bar or (far and outside > 2 * width):
+        gross = far and outside > 2 * width
+        if error > self._bar or gross:
             if self._opens_episode():
                 self._fresh.append(error)
                 finding = self._report(value, forecast, series[-LIBRARY:])
@@ -73,7 +75,7 @@ class Anomalies(Stateful):
             self._ration -= self._excusing
         self.excused = self._excusing > 0 and not far
         self._excusing -= self._excusing > 0
-        return finding
+        return finding if gross or error > self._usual_peak else None
 
     def absurd(self, value: float) -> Finding | None:
         """Take a reading that the history refused."""
@@ -82,6 +84,7 @@ class Anomalies(Stateful):
     def begin_regime(self) -> None:
         """Forget the errors of the regime that has ended."""
         self._errors, self._fresh, self._bar = np.zeros(0), [], math.inf
+        self._review_at = self._seen + _REVIEW_EVERY
 
     def _opens_episode(self) -> bool:
         calm, self._calm = self._calm, 0
@@ -97,6 +100,7 @@ class Anomalies(Stateful):
         self._errors = np.concatenate([self._errors, self._fresh])[-LIBRARY:]
         self._fresh = []
         count = len(self._errors)
+        self._review_at = self._seen + max(_REVIEW_EVERY, count // 8)
         if count < _FEWEST:
             return
         ordered = np.sort(self._errors)
@@ -105,7 +109,8 @@ class Anomalies(Stateful):
         # Each step from 1 in 10 to 1 in 100 to 1 in 10,000 multiplies a heavy tail by about the same factor.
         growth = min(max(higher / high, 1.5), 4.0) if high else 1.5
         least = 1e-3 * (self._high - self._low)
-        self._bar = max(higher * growth**2, 1.5 * ordered.item(-_USUAL_PEAKS), least)
+        self._bar = max(higher * growth**2, least)
+        self._usual_peak = 1.5 * ordered.item(-_USUAL_PEAKS)  # a surprise that has become a habit is no news
 
 
 def _finding(value: float, forecast: float, times: float) -> Finding:

@@ -7,7 +7,7 @@ import numpy as np
 from edmstream.jit import Floats, Ints
 from edmstream.regime import scores, verdict
 from edmstream.regime.ledger import BLOCK, HORIZON, MEAN, TOTAL, Ledger
-from edmstream.regime.localmap import EMBARGO, LocalMap
+from edmstream.regime.localmap import LocalMap
 from edmstream.regime.recurrence import Recurrence
 from edmstream.space.history import Rows, robust_spread
 from edmstream.state import Stateful
@@ -104,7 +104,7 @@ class Evidence(Stateful):
 
     def _find_unit(self) -> bool:
         """Fix the regime's units from its first readings that vary."""
-        if len(self._errors) < EMBARGO:
+        if len(self._errors) < _FIRST_SCORED:
             return False
         stop = self.stop - self.history.origin
         first = self.history.values[0, stop - len(self._errors) : stop]

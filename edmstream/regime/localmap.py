@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from edmstream.forecast.solver import absorb, finish
+from edmstream.forecast.solver import finish, fold_neighbours
 from edmstream.jit import Floats, Ints, kernel
 from edmstream.space.embedding import Embedding
 from edmstream.space.history import Rows
@@ -12,9 +12,9 @@ from edmstream.space.index import NeighbourIndex
 from edmstream.state import Stateful
 
 LIBRARY = 4096  # readings of a regime that new ones are compared with
-EMBARGO = 96  # the latest readings stay out of the library, or a change would be learned before it was seen
 LAGS = 5
 
+_EMBARGO = 192  # the latest readings stay out of the library, or a change would be learned before it was seen
 _LAG_DECAY = 0.9
 _RIDGE = 1e-4
 _BORROWED = 128
@@ -50,7 +50,7 @@ class LocalMap(Stateful):
         """Fit at the state in `row`, of a regime `age` rows old. A young one borrows from the one before."""
         index, embedding = self.index, self.embedding
         first = row - max(age - LAGS, _BORROWED)
-        found = index.search(self.k, row - 1 - min(EMBARGO, age // 3), None, first, row)
+        found = index.search(self.k, row - 1 - min(_EMBARGO, age // 3), None, first, row)
         space = (self.history.values, embedding.channels, embedding.lags, embedding.weights, index.query)
         self.spread = _fit(*space, index.rows, index.squares, found, self.fit)
 
@@ -71,25 +71,20 @@ def _fit(
     total = 0.0
     for i in range(found):
         total += math.sqrt(squares[i])
-    triangle, block = np.zeros((size, size)), np.empty((size, found))
+    known, outcomes, weights = np.empty(found, np.int64), np.empty(found), np.empty(found)
     count = 0
     for i in range(found):
-        outcome = values[0, rows[i] + 1]
-        if outcome == outcome:
-            weight = math.exp(-0.5 * math.sqrt(squares[i]) * found / total) if total else 1.0
-            block[0, count] = weight
-            for j in range(len(lags)):
-                block[j + 1, count] = weight * scales[j] * (values[channels[j], rows[i] - lags[j]] - query[j])
-            block[size - 1, count] = weight * (outcome - query[0])
-            count += 1
+        known[count], outcomes[count] = rows[i], values[0, rows[i] + 1]
+        weights[count] = math.exp(-0.5 * math.sqrt(squares[i]) * found / total) if total else 1.0
+        count += outcomes[count] == outcomes[count]
     if count < size + 8:
         for j in range(len(fit)):
             fit[j] = np.nan
         return math.nan
-    absorb(triangle, block, count)
-    residual = finish(triangle, _RIDGE, query[0], scales, fit)
+    triangle = fold_neighbours(values, channels, lags, scales, query, known[:count], outcomes, weights)
+    residual = finish(triangle, _RIDGE, outcomes[0], scales, fit)
     # The query's leverage: it is the observation (1, 0, ..., 0), since coordinates are centred on it.
-    solved, leverage = block[0], 0.0
+    solved, leverage = weights, 0.0
     for j in range(size - 1):
         rest = 0.0 if j else triangle[0, 0]
         for i in range(j):

@@ -40,15 +40,21 @@ class RegimeMemory(Stateful):
     def recognise(self, ending: Evidence, onset: int, scales: list[float]) -> tuple[int | None, bool]:
         """The earlier regime, if any, that the rows from `onset` on belong to, and whether that is sure."""
         stretch = ending.history.values[:, onset : ending.stop - ending.history.origin]
+        compared = stretch[:, BLOCK:][:, -_COMPARED:]
         differences = {
-            number: _difference(sample, stretch[:, BLOCK:][:, -_COMPARED:], ending, scales)
+            number: _difference(sample, compared, ending, scales)
             for number, sample in self._samples.items()
             if number != self.current
         }
         closest = min(differences, key=differences.__getitem__, default=None)
         if closest is None or differences[closest] > _DIFFERENT:
             return None, True
-        return closest if differences[closest] < _SAME else None, stretch.shape[1] >= ENOUGH_TO_RECOGNISE
+        if stretch.shape[1] < ENOUGH_TO_RECOGNISE:
+            return None, False
+        # A match means little unless the same test can tell the stretch from the regime it has just left.
+        left = _sample(ending, onset)
+        contrast = _difference(left, compared, ending, scales) if left.shape[1] >= _LEAST_SAMPLE else np.inf
+        return closest if differences[closest] < min(_SAME, contrast - _SAME) else None, True
 
     def shift(self, ended: Evidence, onset: int, number: int | None) -> None:
         """Move to regime `number`, or to a new one, which began in row `onset`."""
@@ -56,8 +62,7 @@ class RegimeMemory(Stateful):
         self.current = self.count if number is None else number
         self.count += number is None
         step = int(history.steps[onset])
-        first = max(ended.start - history.origin, onset - BLOCK - SAMPLE, 0)
-        self._remember(left, history.values[:, first : onset - BLOCK], step)
+        self._remember(left, _sample(ended, onset), step)
         self._onsets.append((step, self.current))
 
     def on_schedule(self) -> bool:
@@ -70,15 +75,21 @@ class RegimeMemory(Stateful):
         )
 
     def _remember(self, number: int, sample: Floats, step: int) -> None:
-        length = sample.shape[1] // BLOCK * BLOCK
-        if length >= (self._samples[number].shape[1] if number in self._samples else _LEAST_SAMPLE):
-            self._samples[number] = sample[:, -length:].copy()
+        if sample.shape[1] >= (self._samples[number].shape[1] if number in self._samples else _LEAST_SAMPLE):
+            self._samples[number] = sample.copy()
         if number in self._samples:
             began = self._onsets[-1][0] if self._onsets else 0
             self._lived[number] = self._lived.get(number, 0) + step - began
         if len(self._samples) > REMEMBERED:
             briefest = min((other for other in self._lived if other != number), key=self._lived.__getitem__)
             del self._samples[briefest], self._lived[briefest]
+
+
+def _sample(ended: Evidence, onset: int) -> Floats:
+    """The last whole blocks of a regime that ended at row `onset`."""
+    stop = onset - BLOCK
+    length = min(stop - max(ended.start - ended.history.origin, 0), SAMPLE) // BLOCK * BLOCK
+    return ended.history.values[:, stop - length : stop]
 
 
 def _difference(sample: Floats, stretch: Floats, like: Evidence, scales: list[float]) -> float:

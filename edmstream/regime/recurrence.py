@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from edmstream.jit import Floats, fast_kernel, kernel
 from edmstream.regime.ledger import BLOCK, HORIZON
-from edmstream.regime.localmap import EMBARGO, LIBRARY
+from edmstream.regime.localmap import LIBRARY
 from edmstream.state import Stateful
 
 Singles = NDArray[np.float32]
@@ -36,6 +36,10 @@ _VIEWS = np.array(
 COARSE, VELOCITY, FIRST_DETAIL, RANKED = 0, 1, 2, 6
 _FIRST_VOTER, _VOTERS = 5, 4
 _UNKNOWN = np.int32(0x7F000000)  # distances are compared as their bits, since integer minima vectorise
+_EMBARGO = 96  # novelty ignores the latest states, so that a new regime cannot vouch for itself
+_OUT_OF_REACH = 1e4
+_BLUR = 0.06  # on an exact cycle, the slow filters' own settling would otherwise favour recent matches
+_FIRST_REPEAT = 0.25  # a match this much closer than any before says nothing of what is usual
 _STAKE = 0.4
 _LEAST_CHANCE = 0.02
 _SETTLED = 16  # blocks after which matches count towards what is usual
@@ -84,6 +88,15 @@ class Recurrence(Stateful):
 
 
 @kernel
+def jitter(count: int) -> float:
+    """Uniform noise of unit variance that depends on `count` alone."""
+    bits = np.uint64(count + (1 << 40)) * np.uint64(0x9E3779B97F4A7C15)
+    for _ in range(2):
+        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (float(bits >> np.uint64(32)) / 2**32 - 0.5) * math.sqrt(12)
+
+
+@kernel
 def _filter(view: int, value: float, memory: Floats) -> float:
     for order in range(int(_VIEWS[view, 0])):
         previous = memory[order]
@@ -108,6 +121,17 @@ def _fade(distances: Singles, past: Singles, value: np.float32, rate: np.float32
     for i in range(len(distances)):
         square = (value - past[i]) * (value - past[i])
         distances[i] += rate * (square - distances[i]) if square == square else np.float32(0)
+
+
+@kernel
+def _first_distance(series: Singles, age: int, span: int) -> float:
+    total = weights = 0.0
+    for i in range(span + 1):
+        square = float(series[i + age] - series[i]) ** 2
+        total, weights = total * (1 - 1 / span), weights * (1 - 1 / span)
+        if square == square:
+            total, weights = total + square, weights + 1
+    return total / weights if weights > span / 4 else _OUT_OF_REACH
 
 
 @kernel
@@ -145,37 +169,37 @@ def _match(
         span = int(_VIEWS[view, 3])
         for step in range(BLOCK):
             seen, row = count + step, size + step
-            value = np.float32(_filter(view, readings[step], filters[view]))
+            blur = _BLUR * jitter(seen + (view << 48)) if view >= RANKED else 0.0
+            value = np.float32(_filter(view, readings[step], filters[view]) + blur)
             series[view, row] = value
             held = min(seen + 1, LIBRARY)
             profile = distances[view, distances.shape[1] - held :]
-            if seen < LIBRARY:  # the oldest state has no past, so it starts at an ordinary distance
-                total = np.float32(0)
-                for i in range(1, min(held, 65)):
-                    total += profile[i]
-                profile[0] = total / min(held - 1, 64) if seen > 1 else 1.0
             _fade(profile, series[view, row + 1 - held :], value, np.float32(1 / span))
+            if seen < LIBRARY:  # a new age is out of reach until enough readings lie that far apart
+                profile[0] = _OUT_OF_REACH
+                if seen >= span:
+                    profile[span] = _first_distance(series[view], seen - span, span)
             bits = profile.view(np.int32)
             if view >= _FIRST_VOTER:
                 stop = held - max(BLOCK, span // 2)
-                age = held - 1 - _least(bits[:stop]) if value == value and stop > EMBARGO else 0
+                age = held - 1 - _least(bits[:stop]) if value == value and stop > _EMBARGO else 0
                 ages[view - _FIRST_VOTER, seen % ages.shape[1]] = age
             if view >= RANKED:
                 continue
             rank = ratio = math.nan
-            if value == value and held > EMBARGO:
-                earlier, bits = nearest[view, row + 1 - held : row + 1 - EMBARGO], bits[: held - EMBARGO]
+            if value == value and held > _EMBARGO:
+                earlier, bits = nearest[view, row + 1 - held : row + 1 - _EMBARGO], bits[: held - _EMBARGO]
                 place = _least(bits)
                 nearest[view, row] = bits[place]
                 ratio = profile[place] / np.int32(earlier[place]).view(np.float32)
                 if seen < LIBRARY:  # earlier states meet the new one too, so all have had as many chances
                     for i in range(len(earlier)):
                         earlier[i] = min(earlier[i], bits[i])
-                if seen >= 2 * EMBARGO + 32:
+                if seen >= 2 * _EMBARGO + 32:
                     rank = _rank(earlier[2 * span :], bits[place])
             novelty[view, step] = rank
             if view == VELOCITY:
-                novelty[RANKED, step] = ratio if rank == rank else rank
+                novelty[RANKED, step] = ratio if rank == rank and ratio > _FIRST_REPEAT else math.nan
 
 
 @kernel
@@ -199,8 +223,9 @@ def _vote(ages: Bits, blocks: int, usual: Singles, votes: Floats) -> None:
                 h = (age - step + BLOCK - 1) // BLOCK
                 if age > 0 and h < HORIZON:
                     within[h] += 1
-            library = min(block * BLOCK + BLOCK // 2, LIBRARY) - nearby
-            for h in range(min(HORIZON, block - EMBARGO // BLOCK)):
+            # The first states of a regime still carry its start, and are seldom matched.
+            library = max(min(block * BLOCK - 3 * span, LIBRARY) - nearby, BLOCK)
+            for h in range(min(HORIZON, block - _EMBARGO // BLOCK)):
                 hits += within[h]
                 chance = (h * BLOCK + BLOCK // 2 - nearby) / library
                 if chance <= 0:

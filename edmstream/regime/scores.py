@@ -6,7 +6,7 @@ import numpy as np
 
 from edmstream.jit import Floats, Ints, kernel
 from edmstream.regime.ledger import BLOCK
-from edmstream.regime.recurrence import COARSE, FIRST_DETAIL, RANKED, Singles
+from edmstream.regime.recurrence import COARSE, FIRST_DETAIL, RANKED, Singles, jitter
 from edmstream.state import Stateful
 
 (
@@ -17,11 +17,12 @@ from edmstream.state import Stateful
     ISOLATION,  # the match is further off than that state's own match
     ERROR_BET,  # the error is large, both outright and for this state
     ERROR_RANK,
+    UNEXPLAINED,  # the log of the error over the step
     LEVEL,
     STRIDE,  # the size of a step
     BIAS,  # the signed error
     DRIFT,  # from here on, the signed error times each coordinate of the state
-) = range(11)
+) = range(12)
 OWN_COORDINATES = 5
 
 _RANKED_AMONG = 2048
@@ -61,10 +62,7 @@ def standardise(values: Floats, errors: Floats, centre: float, unit: float, coun
     """
     readings = np.empty(BLOCK)
     for step in range(BLOCK):
-        bits = np.uint64(count + step + 1) * np.uint64(0x9E3779B97F4A7C15)
-        for _ in range(2):
-            bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-        dither = _DITHER * _centred(float(bits >> np.uint64(32)) / 2**32)
+        dither = _DITHER * jitter(count + step)
         readings[step] = (values[step] - centre) / unit + dither
         errors[step, 0] = errors[step, 0] / unit + dither
         errors[step, 1] = math.hypot(errors[step, 1] / unit, _DITHER)
@@ -125,7 +123,9 @@ def _score_errors(
         block[ERROR_RANK, step] = _centred(outright)
         block[BIAS, step] = math.copysign(relative * math.sqrt(3), error)
         block[LEVEL, step] = _centred(_rank(earlier[2], seen, readings[step]))
-        block[STRIDE, step] = _centred(_rank(earlier[3], seen, abs(readings[step] - previous)))
+        stride = abs(readings[step] - previous)
+        block[STRIDE, step] = _centred(_rank(earlier[3], seen, stride))
+        block[UNEXPLAINED, step] = math.log((abs(error) + _DITHER) / (stride + _DITHER))
         previous = readings[step]
 
 

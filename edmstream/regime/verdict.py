@@ -15,13 +15,14 @@ SKILL, DRIFT, RECURRENCE, SUM, PRIOR = range(5)
 
 SHORTEST = 3  # blocks
 YOUNGEST = 20  # blocks of a regime before another may begin
+_EVERY_SPAN = 32
 _AUDIBLE = 3.0  # no threshold is lower
 _FLOOR = -1.0  # one signal's silence must not cancel another's evidence
 
 
 def threshold(false_alarm_every: float) -> float:
     """The evidence that a stationary stream reaches at most about once in that many readings."""
-    return 10.0 + 1.2 * math.log(max(false_alarm_every, 500) / 100_000)
+    return 9.0 + 1.2 * math.log(max(false_alarm_every, 1000) / 100_000)
 
 
 @kernel
@@ -88,7 +89,7 @@ def _drift(now: Floats, then: Floats, known: Floats, span: int) -> tuple[float, 
         if change > _AUDIBLE:
             alone = max(alone, abs(slope_change(now, then, known, coordinate, span, True)))
     choices = math.log(coordinates / scores.OWN_COORDINATES)
-    return 0.6 * max(joint - 1 - choices, _FLOOR), alone - 2 - choices
+    return 0.56 * max(joint - 1 - choices, _FLOOR), alone - 2 - choices
 
 
 @kernel
@@ -98,19 +99,41 @@ def _wander(then: Floats) -> float:
 
 
 @kernel
-def _recurrence(now: Floats, then: Floats, known: Floats, span: int, votes: float) -> float:
+def _noisiness(then: Floats) -> float:
+    """The log of the share of each step that the map cannot explain, against a typical stream."""
+    return float(min(max(then[MEAN, scores.UNEXPLAINED], -2.3), 0.0) + 0.9)
+
+
+@kernel
+def _skill(now: Floats, then: Floats, known: Floats, span: int) -> tuple[float, float]:
+    """Evidence from the errors of the map and of persistence, as one signal of three and on its own."""
+    score = scores.ERROR_RANK
+    earlier, variance = _reference(known, score, span), max(then[LONG, score], 1.0)
+    either_way = _contrast(now, then, score, span, earlier, then[MEAN, score], variance, 3.0)
+    if either_way < 0:  # over a span in which the library grew much, smaller errors are only learning
+        either_way *= -max(1 - 3 * span / earlier, 0.0)
+    worse = _winnings(now, then, scores.ERROR_BET, earlier, 2.0)
+    stride = _moved(now, then, known, scores.STRIDE, span, 1.5)
+    joint = 0.28 * either_way + 0.08 * max(worse, 3 * _FLOOR) + 0.15 * stride
+    # An orbit that lingers near a fixed point takes small steps, so these count alone only amid noise.
+    return joint, stride * math.exp(min(_noisiness(then) - 0.5, 0.0)) - 1
+
+
+@kernel
+def _recurrence(now: Floats, then: Floats, known: Floats, span: int, votes: float) -> tuple[float, float]:
+    """Evidence that states have stopped recurring, as one signal of three and on its own."""
     score = scores.ISOLATION
     earlier, variance = _reference(known, score, span), then[SHORT if span < 16 else LONG, score]
     isolation = _contrast(now, then, score, span, earlier, then[MEAN, score], max(variance, 1.0), 3.0)
+    # Over a short span, matches keep together whenever an orbit shadows a cycle.
+    joint = 0.55 * max(isolation, _FLOOR) + (0.7 + 0.32 * math.log(max(span, 24) / 24)) * max(votes, _FLOOR)
     # On a wandering or nearly noiseless attractor, unseen detail is mostly a corner not visited yet.
-    noisiness = min(max(then[MEAN, scores.UNEXPLAINED], -2.3), 0.0) + 0.9
-    trust = max(1 + 0.4 * (noisiness - _wander(then)), 0.1)
-    detail = _winnings(now, then, scores.DETAIL_BET, earlier, 12.0)
+    trust = max(0.95 + 0.32 * _noisiness(then) - 0.39 * _wander(then), 0.1)
+    joint += max(trust * _winnings(now, then, scores.DETAIL_BET, earlier, 12.0), _FLOOR)
     # Such an excursion is also new in the coarse state, and keeps to one side; new dynamics need do neither.
-    excursion = 0.35 * max(_winnings(now, then, scores.COARSE_BET, earlier, 12.0), _FLOOR)
-    excursion += _moved(now, then, known, scores.LEVEL, span, 1.0)
-    evidence = max(votes, _FLOOR) + max(trust * detail, _FLOOR) + 0.6 * max(isolation, _FLOOR)
-    return max(evidence - excursion, 3 * _FLOOR)
+    joint -= 0.39 * max(_winnings(now, then, scores.COARSE_BET, earlier, 12.0), _FLOOR)
+    joint -= _moved(now, then, known, scores.LEVEL, span, 1.0)
+    return max(joint, 3 * _FLOOR), _moved(now, then, known, scores.LEVEL, span, 1.15)
 
 
 @kernel
@@ -121,8 +144,8 @@ def _prior(then: Floats, span: int, age: int) -> float:
     ones. Streams whose level wanders, or whose errors persist, have long excursions that are no shift.
     """
     persistence = min(max(then[LONG, scores.BIAS], 1.0), 10.0) / 1.3
-    lengths = 0.75 * math.log(min(span, 48) / 16) - 0.6 * math.log(min(age, 4096) / 64)
-    return lengths - 1.1 * _wander(then) - 0.7 * math.log(persistence)
+    lengths = 0.2 * math.log(min(span, 48) / 16) - 0.45 * math.log(min(age, 4096) / 64)
+    return lengths - 0.6 * _wander(then) - 0.8 * math.log(persistence)
 
 
 @kernel
@@ -131,22 +154,25 @@ def weigh(pages: Floats, known: Floats, blocks: int, votes: Floats, enabled: Flo
     now, best = pages[blocks % len(pages)], 0
     out[0, SUM] = -math.inf
     for span in range(SHORTEST, min(HORIZON, blocks - YOUNGEST) + 1):
-        then, row = pages[(blocks - span) % len(pages)], out[span]
-        errors = _winnings(now, then, scores.ERROR_BET, _reference(known, scores.ERROR_BET, span), 2.0)
-        stride = _moved(now, then, known, scores.STRIDE, span, 1.5)
-        drift, drift_alone = _drift(now, then, known, span)
-        row[SKILL] = enabled[SKILL] * (0.55 * max(errors / 3, _FLOOR) + 0.3 * stride)
-        row[DRIFT] = enabled[DRIFT] * drift
-        row[RECURRENCE] = enabled[RECURRENCE] * _recurrence(now, then, known, span, votes[span - 1])
-        row[SUM] = row[SKILL] + row[DRIFT] + row[RECURRENCE]
-        row[PRIOR] = _prior(then, span, blocks - span)
-
-        # Three tests are sound enough to stand alone, for changes that the sum is slow to see. Over a
-        # short span, an orbit that lingers near a fixed point could satisfy them.
-        level = _moved(now, then, known, scores.LEVEL, span, 1.15)
+        row = out[span]
+        if span > _EVERY_SPAN and span % 4:  # an old onset need not be placed to the block
+            row[SUM] = -math.inf
+            continue
+        then = pages[(blocks - span) % len(pages)]
+        signals = (
+            _skill(now, then, known, span),
+            _drift(now, then, known, span),
+            _recurrence(now, then, known, span, votes[span - 1]),
+        )
+        row[SUM], row[PRIOR] = 0.0, _prior(then, span, blocks - span)
+        for signal in range(3):
+            row[signal] = enabled[signal] * signals[signal][0]
+            row[SUM] += row[signal]
+        # Each signal has one test sound enough to stand alone, for changes that the sum is slow to see.
         prior = 4 * math.log(min(span, 12) / 12) - 0.5 * math.log(min(max(blocks - span, 256), 4096) / 256)
-        for signal, alone in ((SKILL, stride - 1), (DRIFT, drift_alone), (RECURRENCE, level)):
-            if enabled[signal] and alone + prior > max(row[SUM] + row[PRIOR], _AUDIBLE):
+        for signal in range(3):
+            alone = enabled[signal] * signals[signal][1]
+            if alone + prior > max(row[SUM] + row[PRIOR], _AUDIBLE):
                 row[SKILL] = row[DRIFT] = row[RECURRENCE] = 0.0
                 row[SUM] = row[signal] = alone
                 row[PRIOR] = prior

@@ -18,7 +18,7 @@ CHECK_EVERY = 16
 
 _WINDOWS = (64, 128, 256, 512, 1024)
 _KEPT = 32  # earlier windows of each length
-_LEAST_GROWTH = 1.7
+_LEAST_GROWTH = 1.5
 _LEAST_MODULUS = 0.7
 _DETERMINISTIC = 40.0  # a stream this many times wider than its shocks is not resting at an equilibrium
 _REARM = 1024
@@ -134,7 +134,7 @@ def _compare(recent: Floats, earlier: Floats, window: int) -> tuple[float, float
         and recent[0] > widest
         and now > _LEAST_MODULUS
         and 1 - now < 0.6 * (1 - before)
-        and shocks / usual_shocks < growth / 1.4  # louder shocks are not slower recovery
+        and shocks / usual_shocks < growth / 1.3  # louder shocks are not slower recovery
         and usual[0] < _DETERMINISTIC * usual_shocks
     ):
         return 0.0, growth, before, now

@@ -53,6 +53,7 @@ class Watch(Stateful):
     def __init__(self, false_alarm_every: float = 100_000, signals: Collection[str] = verdict.SIGNALS):
         self.false_alarm_every = false_alarm_every
         self.jacobian_drift = self.eigenvalue = self.instability = math.nan
+        self.jacobian: list[float] = []
         self.regime = 0
         self.suspicion = 0.0
         self._enabled = np.array([name in signals for name in verdict.SIGNALS], float)
@@ -70,7 +71,7 @@ class Watch(Stateful):
         history, anomalies = self._history, self._anomalies
         now = history.origin + history.size
         value = history.append(y, x)
-        findings = []
+        findings: list[Finding] = []
         if value == value:
             findings = self._screen(value, now)
         elif math.isfinite(raw := as_number(y)) and (found := anomalies.absurd(raw)):
@@ -132,7 +133,7 @@ class Watch(Stateful):
         self.eigenvalue = dominant_modulus(fit)
 
     def _warn(self, row: int) -> list[Finding]:
-        bar = verdict.threshold(self.false_alarm_every) + 3
+        bar = verdict.threshold(self.false_alarm_every) + 1
         found = self._warning.check(self._history.values[0, : row + 1], self._read, bar)
         return [found._replace(age=self._age(row - found.age))] if found else []
 
@@ -149,6 +150,7 @@ class Watch(Stateful):
         memory.shift(ended, onset, earlier)
         self._begin(history.origin + onset, ended.others.tolist())
         self._anomalies.begin_regime()
+        self.jacobian_drift = self.suspicion = 0.0  # from the new regime's map, which is yet to be learned
         if memory.current == self.regime or memory.on_schedule():
             return []
         self.regime = memory.current
