@@ -55,7 +55,6 @@ class Writer:
         self._added.set()
 
     def _run(self) -> None:
-        os.nice(5)  # on Linux only this thread, which should yield to readings
         try:
             with closing(Log(self._folder)) as log:
                 while True:

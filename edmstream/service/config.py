@@ -29,7 +29,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_metric_streams: Annotated[int, Meta(ge=0)] = 1000
     max_results_mb: Annotated[float, Meta(ge=1, le=1e9)] = 1000.0
     idle_after: str = "1h"
-    replay_within: str = "5s"
+    replay_within: str = "4s"
     defaults: dict[str, Any] = {}
     streams: dict[str, dict[str, Any]] = {}
     security: dict[str, Any] = {}

@@ -91,7 +91,9 @@ class Worker:
                 taught.append(settings.recipe()[0])
                 for step in range(400):
                     monitor.update(math.sin(step * step / 7), None, step)
-        gc.freeze()  # the libraries' objects would lengthen every full collection
+        # A collection walks every monitor, and short-lived results and snapshots would keep starting one.
+        gc.freeze()
+        gc.set_threshold(100_000)
 
     def _recall(self) -> None:
         answered = self._log.fact("answered")
