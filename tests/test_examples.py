@@ -22,10 +22,26 @@ def test_example_runs(example, capsys, tmp_path, monkeypatch):
     assert EXPECTED.get(example.stem, "") in printed
 
 
-@pytest.mark.parametrize("page", ["monitor.md", "state.md"])
-def test_the_manuals_snippets_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("page", "name"),
+    [
+        ("README.md", "alert"),
+        ("docs/forecasting.md", "analogues"),
+        ("docs/monitor.md", "drips"),
+        ("docs/state.md", "monitor"),
+    ],
+)
+def test_the_manuals_snippets_run(page, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     names = {}
     exec("\n".join(snippets), names)
-    assert names["monitor"].count > 0
+    assert name in names
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_the_manuals_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

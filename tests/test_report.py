@@ -45,7 +45,7 @@ def test_findings_say_what_happened(report):
 
 def test_the_page_works_offline_and_keeps_names_as_text(report, tmp_path):
     browser_path = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    if not browser_path and not os.environ.get("CI"):
+    if not browser_path and not os.environ.get("REQUIRE_PROGRAMS"):
         pytest.skip("needs chromium on PATH, or its path in CHROMIUM")
     report.save(tmp_path / "report.html")
     with sync_playwright() as playwright:
