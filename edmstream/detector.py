@@ -11,7 +11,7 @@ from edmstream.regime.watch import Watch
 from edmstream.space.history import as_number
 from edmstream.state import Stateful
 
-_WARNING_SHARE = 0.7
+_WARNING_SHARE = 0.6
 
 
 class RegimeDetector(base.DriftAndWarningDetector, Stateful):
@@ -29,7 +29,7 @@ class RegimeDetector(base.DriftAndWarningDetector, Stateful):
     drift_detected
         Whether the latest reading raised a regime shift.
     warning_detected
-        Whether the evidence for a shift is past 70% of what it takes, or the latest reading raised an early
+        Whether the evidence for a shift is past 60% of what it takes, or the latest reading raised an early
         warning.
     findings
         What the latest reading raised, anomalies included. Each has a `kind`, an `age` (readings since its

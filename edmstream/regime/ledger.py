@@ -8,7 +8,7 @@ from edmstream.state import Stateful
 BLOCK = 8  # readings are judged, and onsets placed, this many at a time
 HORIZON = 128  # blocks back that an onset may lie
 
-TOTAL, MEAN, SHORT, LONG = range(4)
+TOTAL, MEAN, SHORT, LONG, SLOWEST = range(5)
 _SCALES = 6  # variances are measured on sums of 1, 2, 4 ... 32 blocks
 _MEMORY = 400
 
@@ -20,13 +20,14 @@ class Ledger(Stateful):
     ----------
     pages
         ``pages[block % len(pages), field, score]``, as things stood after that many blocks. The fields are
-        the total, the mean a reading, and the long-run variance a reading over short and over all spans.
-        Scores are serially dependent, so it is this variance that says how surprising a sum is.
+        the total, the mean a reading, and the long-run variance a reading: the greatest over short spans, the
+        greatest over all, and that over the longest. Scores are serially dependent, so it is this variance
+        that says how surprising a sum is.
     """
 
     def __init__(self, scores: int) -> None:
         self.blocks = 0
-        self.pages: Floats = np.zeros((1, 4, scores))
+        self.pages: Floats = np.zeros((1, 5, scores))
         self.known: Floats = np.zeros(scores)
         self.moments: Floats = np.zeros((scores, _SCALES, 2))
 
@@ -51,7 +52,7 @@ def _enter(scores: Floats, blocks: int, pages: Floats, known: Floats, moments: F
         for value in scores[score]:
             total += value if value == value else before[MEAN, score]
             present |= value == value
-        for field in range(4):
+        for field in range(5):
             page[field, score] = before[field, score]
         page[TOTAL, score] += total
         if not present:
@@ -69,7 +70,8 @@ def _enter(scores: Floats, blocks: int, pages: Floats, known: Floats, moments: F
             moment[0] += rate * deviation
             moment[1] = (1 - rate) * (moment[1] + rate * deviation * deviation)
             if count >= 4 * span:
-                variance = max(variance, moment[1] / (span * BLOCK) / (1 - span / count))
+                page[SLOWEST, score] = moment[1] / (span * BLOCK) / (1 - span / count)
+                variance = max(variance, page[SLOWEST, score])
             if span <= 4:
                 page[SHORT, score] = variance
         page[LONG, score] = variance

@@ -1,14 +1,14 @@
 """The alert rule: weighs the ledger's sums into evidence for a shift at each possible onset.
 
 Evidence is on the scale of a log likelihood ratio. The weights discount scores that overlap; they were
-fitted on half of the TSSB series in the benchmark and on generated streams, and checked on the rest.
+fitted on half of the benchmark's TSSB series and on generated streams; see docs/alert-results.md.
 """
 
 import math
 
 from edmstream.jit import Floats, kernel
 from edmstream.regime import scores
-from edmstream.regime.ledger import BLOCK, HORIZON, LONG, MEAN, SHORT, TOTAL
+from edmstream.regime.ledger import BLOCK, HORIZON, LONG, MEAN, SHORT, SLOWEST, TOTAL
 
 SIGNALS = ("skill", "jacobian_drift", "recurrence")
 SKILL, DRIFT, RECURRENCE, SUM, PRIOR = range(5)
@@ -94,8 +94,8 @@ def _drift(now: Floats, then: Floats, known: Floats, span: int) -> tuple[float, 
 
 @kernel
 def _wander(then: Floats) -> float:
-    """The log of how long the stream's level stays on one side, against a typical stream."""
-    return math.log(min(max(then[LONG, scores.LEVEL], 2.0), 100.0) / 6)
+    """The log of how far the level wanders over long spans, which a cycle's does not, against the usual."""
+    return math.log(min(max(then[SLOWEST, scores.LEVEL], 2.0), 100.0) / 5)
 
 
 @kernel
@@ -126,7 +126,8 @@ def _recurrence(now: Floats, then: Floats, known: Floats, span: int, votes: floa
     earlier, variance = _reference(known, score, span), then[SHORT if span < 16 else LONG, score]
     isolation = _contrast(now, then, score, span, earlier, then[MEAN, score], max(variance, 1.0), 3.0)
     # Over a short span, matches keep together whenever an orbit shadows a cycle.
-    joint = 0.55 * max(isolation, _FLOOR) + (0.7 + 0.32 * math.log(max(span, 24) / 24)) * max(votes, _FLOOR)
+    credit = max(0.7 + 0.45 * math.log(max(span, 24) / 24) - 0.2 * _wander(then), 0.2)
+    joint = 0.55 * max(isolation, _FLOOR) + credit * max(votes, _FLOOR)
     # On a wandering or nearly noiseless attractor, unseen detail is mostly a corner not visited yet.
     trust = max(0.95 + 0.32 * _noisiness(then) - 0.39 * _wander(then), 0.1)
     joint += max(trust * _winnings(now, then, scores.DETAIL_BET, earlier, 12.0), _FLOOR)

@@ -144,7 +144,7 @@ def _compare(recent: Floats, earlier: Floats, window: int) -> tuple[float, float
         own = _error(earlier[i], _slopes(earlier[i]))
         scatter += window / 2 * math.log(_error(earlier[i], usual_slopes) / own) / (older - 1)
     ratio = window / 2 * math.log(_error(recent, usual_slopes) / shocks)
-    return ratio / max(scatter, 1.0), growth, before, now
+    return ratio / max(scatter, 1.0) * older / (older + 1), growth, before, now
 
 
 def _dominant_eigenvalue(series: Floats) -> complex:

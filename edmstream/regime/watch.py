@@ -128,9 +128,8 @@ class Watch(Stateful):
                 self.suspicion = max(evidence.strength, 0.0) / bar
                 if self.suspicion >= 1 and evidence.stop >= self._wait_until:
                     findings += self._shift(bar)
-        fit = self._evidence.map.fit
-        self.jacobian = fit.tolist()[1:]
-        self.eigenvalue = dominant_modulus(fit)
+        jacobian = self._evidence.map.jacobian
+        self.jacobian, self.eigenvalue = jacobian.tolist(), dominant_modulus(jacobian)
 
     def _warn(self, row: int) -> list[Finding]:
         bar = verdict.threshold(self.false_alarm_every) + 1
