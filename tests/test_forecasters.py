@@ -176,7 +176,7 @@ def test_explanation_matches_the_forecast(model):
 @pytest.mark.parametrize("model", [Simplex(capacity=200), AutoEDM(capacity=200)])
 def test_memory_is_level_at_capacity(model):
     model, sizes = model.clone(), []
-    for _ in range(6):
+    for _ in range(12):
         model.learn_many(CHAOS)
         sizes.append(len(state.dumps(model)))
-    assert sizes[-1] < 1.3 * max(sizes[:2])
+    assert sizes[-1] < 1.2 * max(sizes[:6])
