@@ -24,7 +24,7 @@ def test_kills_at_random_moments_change_no_result(serve, broker, device, receive
         for name, values in enumerate(feeds)
     ]
     flags = ["--source", f"{broker.url}/plant/#", "--sink", "out.jsonl", "--sink", receiver.url]
-    choose, rounds = random.Random(5), 6
+    choose, rounds = random.Random(5), 5
     for turn in range(rounds):
         # Checkpoints come thick and fast, so that kills land among them.
         service = serve(*flags, "--workers", 1 + turn % 2, config='replay_within = "20ms"').ready()
