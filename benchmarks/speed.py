@@ -69,7 +69,7 @@ def theirs(method, history, **options):
 def stream():
     print(f"Microseconds a reading, noisy Lorenz, E={E}")
     for history in (1000, 10_000, 100_000, 1_000_000):
-        calls, slow = min(history // 20, 500), max(2, min(50, 500_000 // history))
+        calls, slow = min(history // 100, 500), max(2, min(50, 500_000 // history))
         simplex = ours(Simplex(E, capacity=None), feed(), history), theirs(kedm.simplex, history)
         smap = ours(SMap(E, capacity=None), feed(), history), theirs(kedm.smap, history, theta=2.0)
         rows = {"Simplex": race(simplex, (calls, slow)), "SMap": race(smap, (slow, slow))}

@@ -125,10 +125,11 @@ class Textbook(Forecaster):
 
     def _last(self) -> int:
         """The row of the newest state that may be a neighbour."""
-        return self._history.row_before(int(self.exclusion) + 1) if self.exclusion else self._history.size - 2
+        return self._history.row_before(int(self.exclusion) + 1)
 
     def _predict(self, horizon: int) -> tuple[list[float], list[float]]:
-        forecasts, spreads = self._project(None, horizon, 0, self._last()).tolist()
+        last = self._last() if self.exclusion else self._history.size - 2
+        forecasts, spreads = self._project(None, horizon, 0, last).tolist()
         return forecasts, spreads
 
     def _project(self, query: Floats | None, horizon: int, channel: int, last: int) -> Floats:
@@ -138,7 +139,7 @@ class Textbook(Forecaster):
         # Neighbours whose outcome is unknown are passed over, so more than k may be needed.
         wanted = k + horizon - 1
         while True:
-            found = index.search(min(wanted, self._history.size + 1), last, query)
+            found = index.search(wanted if wanted <= last else max(last + 1, 1), last, query)
             if self._from_neighbours(found, k, channel, result) or found < wanted:
                 return result
             wanted *= 2

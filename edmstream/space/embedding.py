@@ -72,16 +72,16 @@ def squared_distances(
     values: Floats, channels: Ints, lags: Ints, weights: Floats, query: Floats, first: int, out: Floats
 ) -> None:
     """`squared_distance`, bit for bit, for as many rows from `first` on as `out` holds."""
-    for i in range(len(out)):
-        out[i] = 0.0
     paired = len(lags) // 4 * 4  # four coordinates a pass: the work is in loading and storing `out`
+    for i in range(0 if paired else len(out)):
+        out[i] = 0.0
     for j in range(0, paired, 4):
         a, b = values[channels[j], first - lags[j] :], values[channels[j + 1], first - lags[j + 1] :]
         c, d = values[channels[j + 2], first - lags[j + 2] :], values[channels[j + 3], first - lags[j + 3] :]
         centre = (query[j], query[j + 1], query[j + 2], query[j + 3])
         weight = (weights[j], weights[j + 1], weights[j + 2], weights[j + 3])
         for i in range(len(out)):
-            total = out[i] + ((a[i] - centre[0]) * weight[0]) ** 2
+            total = (out[i] if j else 0.0) + ((a[i] - centre[0]) * weight[0]) ** 2
             total += ((b[i] - centre[1]) * weight[1]) ** 2
             total += ((c[i] - centre[2]) * weight[2]) ** 2
             out[i] = total + ((d[i] - centre[3]) * weight[3]) ** 2

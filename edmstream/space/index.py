@@ -50,8 +50,8 @@ class NeighbourIndex(Stateful):
     @property
     def first(self) -> int:
         """The row of the oldest state."""
-        span = self.embedding.span
-        return span if self.capacity is None else max(span, self.history.size - self.capacity)
+        span, size, capacity = self.embedding.span, self.history.size, self.capacity
+        return size - capacity if capacity and size - capacity > span else span
 
     def refresh(self, at_once: bool = False) -> None:
         """Index new rows. Call it once a step, or `at_once` after many; answers never depend on it."""
@@ -86,16 +86,20 @@ class NeighbourIndex(Stateful):
             now = history.size - 1
         if query is not None:
             self.query[:], now = query, -1
-        first = max(first, self.first)
+        if first < (oldest := self.first):
+            first = oldest
         cells = self._cells and self._usable_cells()
         unindexed = cells.stop - history.origin if cells else 0
-        space = (history.values, embedding.channels, embedding.lags, embedding.weights, self.query)
-        found = restart(*space, now, first, unindexed, last, self.rows, self.squares)
+        found = restart(
+            history.values, embedding.channels, embedding.lags, embedding.weights, self.query, now, first,
+            unindexed, last, self.rows, self.squares,
+        )  # fmt: skip
         if cells and found >= 0 and first < unindexed:
             found = cells.search(self.query, first, last, self.rows, self.squares)
             if found < 0:
+                space = (history.values, embedding.channels, embedding.lags, embedding.weights, self.query)
                 found = scan(*space, first, min(last, unindexed - 1), self.rows, self.squares)
-        return max(found, 0)
+        return found if found > 0 else 0
 
     def _usable_cells(self) -> Cells | None:
         cells = self._cells

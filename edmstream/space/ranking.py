@@ -9,7 +9,7 @@ import numpy as np
 from edmstream.jit import Floats, Ints, kernel
 from edmstream.space.embedding import read_state, squared_distance, squared_distances
 
-_BLOCK = 512
+_BLOCK = 2048
 _GROUP = 32
 
 
@@ -48,15 +48,18 @@ def scan(
     for stop in range(last + 1, first, -_BLOCK):
         start = max(first, stop - _BLOCK)
         squared_distances(values, channels, lags, weights, query, start, block[: stop - start])
-        for top in range(stop - start, 0, -_GROUP):
-            bottom = max(0, top - _GROUP)
-            group, bar, near = block[bottom:top], squares[-1], False
-            for i in range(len(group)):
-                near |= group[i] <= bar
-            if near:
-                for i in range(len(group) - 1, -1, -1):
-                    if group[i] <= squares[-1]:
-                        offer(rows, squares, start + bottom + i, group[i])
+        for i in range(stop - start, min(stop - start + _GROUP, _BLOCK)):
+            block[i] = np.nan
+        # A group of fixed size becomes a mask of its near states in a few vector instructions.
+        for group in range((stop - start - 1) // _GROUP, -1, -1):
+            bottom, bar, near = np.uint64(group * _GROUP), squares[-1], 0
+            for i in range(_GROUP):
+                near |= np.int64(block[bottom + np.uint64(i)] <= bar) << i
+            while near:
+                i = (np.float64(near).view(np.int64) >> 52) - 1023  # the highest bit that is set
+                near ^= 1 << i
+                if block[group * _GROUP + i] <= squares[-1]:
+                    offer(rows, squares, start + group * _GROUP + i, block[group * _GROUP + i])
     return filled(rows)
 
 
