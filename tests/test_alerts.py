@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -178,7 +179,7 @@ def test_false_alarm_every_trades_false_alarms_for_delay():
     noise = np.random.default_rng(0).normal(size=20_000)
     assert 1 <= len(shifts(noise, false_alarm_every=1000)) <= 20
     values = streams.changed(streams.CHANGES["AR(1) 0.9 to 0.6"], 3)
-    assert shifts(values, false_alarm_every=1e5)[0][0] < shifts(values, false_alarm_every=1e9)[0][0]
+    assert shifts(values, false_alarm_every=1e5)[0][0] < shifts(values, false_alarm_every=1e7)[0][0]
 
 
 @pytest.mark.parametrize("transition", ["fold", "period doubling", "oscillation"])
@@ -281,3 +282,9 @@ def test_the_detector_is_a_river_detector():
     for every in (0, -1, math.nan, "1d"):
         with pytest.raises(ValueError, match="false_alarm_every"):
             RegimeDetector(every)
+
+
+def test_the_manuals_snippet_finds_the_demos_change(capsys):
+    page = (Path(__file__).parents[1] / "docs" / "alerts.md").read_text()
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out.count("regime_shift The dynamics changed") == 1

@@ -22,7 +22,8 @@ _FLOOR = -1.0  # one signal's silence must not cancel another's evidence
 
 def threshold(false_alarm_every: float) -> float:
     """The evidence that a stationary stream reaches at most about once in that many readings."""
-    return 9.0 + 1.2 * math.log(max(false_alarm_every, 1000) / 100_000)
+    rarity = math.log(max(false_alarm_every, 1000) / 100_000)
+    return 9.0 + rarity * (2.2 if rarity > 0 else 1.2)  # rare excursions make the far tail heavier
 
 
 @kernel
