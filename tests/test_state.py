@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -128,3 +129,14 @@ def test_a_new_process_loads_a_model_that_it_has_not_imported(tmp_path):
     monitor.save(tmp_path / "saved")
     script = "import sys, edmstream; print(edmstream.Monitor.load(sys.argv[1]).count)"
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "saved"]).strip() == b"20"
+
+
+def test_format_version_1_still_opens_whole():
+    """The file is a default monitor after the first 300 of these readings. Never write it again."""
+    readings = logistic(400)
+    monitor = Monitor.load(Path(__file__).parent / "data" / "format-1.state")
+    assert monitor.count == 300
+    assert monitor.forecaster.explain().state["target(t)"] == pytest.approx(readings[299])
+    steps = monitor.replay(readings[300:])
+    assert set(steps["status"]) == {"ok"}
+    assert steps["skill"].iloc[-1] > 0.99

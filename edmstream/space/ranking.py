@@ -48,15 +48,14 @@ def scan(
     for stop in range(last + 1, first, -_BLOCK):
         start = max(first, stop - _BLOCK)
         squared_distances(values, channels, lags, weights, query, start, block[: stop - start])
-        for i in range(stop - start, min(stop - start + _GROUP, _BLOCK)):
-            block[i] = np.nan
-        # A group of fixed size becomes a mask of its near states in a few vector instructions.
+        # A group becomes a mask of its near states in a few vector instructions. A constant length would be
+        # unrolled instead.
         for group in range((stop - start - 1) // _GROUP, -1, -1):
             bottom, bar, near = np.uint64(group * _GROUP), squares[-1], 0
-            for i in range(_GROUP):
-                near |= np.int64(block[bottom + np.uint64(i)] <= bar) << i
+            for i in range(min(_GROUP, stop - start - group * _GROUP)):
+                near |= int(block[bottom + np.uint64(i)] <= bar) << i
             while near:
-                i = (np.float64(near).view(np.int64) >> 52) - 1023  # the highest bit that is set
+                i = (int(np.float64(near).view(np.int64)) >> 52) - 1023  # the highest bit that is set
                 near ^= 1 << i
                 if block[group * _GROUP + i] <= squares[-1]:
                     offer(rows, squares, start + group * _GROUP + i, block[group * _GROUP + i])
