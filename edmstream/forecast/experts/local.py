@@ -30,7 +30,7 @@ _EAGER, _PROBE_EVERY = 2048, 7  # the two are fitted at each of the first rows, 
 _FADE = 3.0  # a channel's oldest lag counts exp(-_FADE) in the squared distance
 _FAR_RIDGE = 10.0
 _FAR_DEPTH = 56
-_FAR_CAPACITY = 16_384
+_FAR_CAPACITY = 6000
 _RATE = 0.03
 
 
