@@ -151,3 +151,9 @@ def test_keeps_choosing_as_the_feed_changes():
     assert model.explain().E["target"] >= 8
     model.learn_many(signals.with_noise(signals.logistic(3000), 0.01))
     assert model.explain().E["target"] <= 5
+
+
+def test_an_expert_with_no_forecast_has_no_share():
+    model = AutoEDM()
+    model.learn_many([1, 2])
+    assert model.explain().mix["local"] == 0

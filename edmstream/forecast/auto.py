@@ -156,7 +156,7 @@ class AutoEDM(Forecaster):
         model, names = self._leader(), self._history.names
         if math.isnan(self._forecasts[0]):
             return Choices()
-        local, weights = model.local, model.blend.weights[0]
+        local, weights = model.local, (model.blend.weights[0] + 1e-300) * np.isfinite(model.table[:-1, 0])
         rows, distances, shares, outcomes, ridge = local.describe()
         E = {name: depth for name, depth in zip(names, local.recipe[1:], strict=False) if depth}
         mix = {"local": weights[LOCAL:].sum(), "linear": weights[LINEAR], "persistence": weights[PERSISTENCE]}
