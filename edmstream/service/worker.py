@@ -28,7 +28,7 @@ from edmstream.service.shard import Shard
 
 _LEAD = 5000  # entries by which a worker may run ahead of the slowest
 _PULSE = 5.0
-_CHORE_SHARE = 0.1  # of the time, that checkpoints may take while readings wait
+_CHORE_SHARE = 0.075  # of the time, that checkpoints may take while readings wait
 _LOG_ENTRIES = 100_000  # kept in the log, or else as many for each stream in memory as the next
 _LOG_ENTRIES_A_STREAM = 100
 
