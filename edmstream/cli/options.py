@@ -1,4 +1,4 @@
-"""Options for reading a table, shared by the commands that do."""
+"""Options that several commands share: how to read a table, and which model to run."""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -43,3 +43,14 @@ def separator(text: str | None) -> str | None:
     if character is not None and (len(character) != 1 or character in '"\r\n'):
         raise ValueError(f"--delimiter must be one character, or 'tab'; got {text!r}")
     return character
+
+
+Horizon = Annotated[int | None, Option(metavar="H", help="Steps ahead to forecast.  [default: 1]")]
+Level = Annotated[float | None, Option(metavar="P", help="Coverage of the intervals.  [default: 0.9]")]
+Model = Annotated[
+    Literal["auto", "simplex", "smap", "multiview"] | None,
+    Option(help="The forecaster.  [default: auto]"),
+]
+Dimension = Annotated[int | None, Option("--E", metavar="N", help="A textbook model's dimension.")]
+Delay = Annotated[int | None, Option(metavar="N", help="A textbook model's lag.")]
+Theta = Annotated[float | None, Option(metavar="X", help="The S-map's locality.")]

@@ -22,20 +22,15 @@ def run(
     every: Annotated[
         str | None, Option(metavar="STEP", help="The step, such as 1min; faster readings are averaged.")
     ] = None,
-    horizon: Annotated[int | None, Option(metavar="H", help="Steps ahead to forecast.  [default: 1]")] = None,
-    level: Annotated[
-        float | None, Option(metavar="P", help="Coverage of the intervals.  [default: 0.9]")
-    ] = None,
+    horizon: options.Horizon = None,
+    level: options.Level = None,
     false_alarm_every: Annotated[
         str | None, Option(metavar="SPAN", help="Readings, or a duration such as 30d.  [default: 100000]")
     ] = None,
-    model: Annotated[
-        Literal["auto", "simplex", "smap", "multiview"] | None,
-        Option(help="The forecaster.  [default: auto]"),
-    ] = None,
-    E: Annotated[int | None, Option("--E", metavar="N", help="A textbook model's dimension.")] = None,
-    tau: Annotated[int | None, Option(metavar="N", help="A textbook model's lag.")] = None,
-    theta: Annotated[float | None, Option(metavar="X", help="The S-map's locality.")] = None,
+    model: options.Model = None,
+    E: options.Dimension = None,
+    tau: options.Delay = None,
+    theta: options.Theta = None,
     form: Annotated[
         Literal["jsonl", "csv"] | None, Option("--format", help="The output.  [default: by --out, or jsonl]")
     ] = None,

@@ -7,10 +7,11 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
+from edmstream.cli import options
 from edmstream.cli.options import number_or_duration
 from edmstream.cli.terminal import say
 from edmstream.service import STATE
@@ -41,10 +42,8 @@ def serve(
     workers: Annotated[
         int | None, Option(metavar="N", min=1, help="Processes that share the streams.")
     ] = None,
-    horizon: Annotated[int | None, Option(metavar="H", help="Steps ahead to forecast.  [default: 1]")] = None,
-    level: Annotated[
-        float | None, Option(metavar="P", help="Coverage of the intervals.  [default: 0.9]")
-    ] = None,
+    horizon: options.Horizon = None,
+    level: options.Level = None,
     false_alarm_every: Annotated[
         str | None, Option(metavar="SPAN", help="Readings or a duration, for each stream.  [default: 30d]")
     ] = None,
@@ -54,13 +53,10 @@ def serve(
     field: Annotated[
         str | None, Option(metavar="PATH", help="Where devices' own JSON keeps the value, as in data.flow.")
     ] = None,
-    model: Annotated[
-        Literal["auto", "simplex", "smap", "multiview"] | None,
-        Option(help="The forecaster.  [default: auto]"),
-    ] = None,
-    E: Annotated[int | None, Option("--E", metavar="N", help="A textbook model's dimension.")] = None,
-    tau: Annotated[int | None, Option(metavar="N", help="A textbook model's lag.")] = None,
-    theta: Annotated[float | None, Option(metavar="X", help="The S-map's locality.")] = None,
+    model: options.Model = None,
+    E: options.Dimension = None,
+    tau: options.Delay = None,
+    theta: options.Theta = None,
 ) -> None:
     """Monitor many live feeds from a message bus, durably.
 
