@@ -25,6 +25,7 @@ class Idle:
 
     latest = jacobian_drift = eigenvalue = instability = 0.5
     regime, jacobian = 0, (0.5, 0.5, 0.5, 0.5)
+    forecasts = lower = upper = (0.5,)
 
     def learn_one(self, y, x):
         self.latest = y

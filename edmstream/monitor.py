@@ -12,7 +12,7 @@ from edmstream.arguments import require_integer
 from edmstream.clock import Channels, Clock
 from edmstream.events import EventClock
 from edmstream.flatline import Flatline
-from edmstream.forecast.auto import AutoEDM
+from edmstream.forecast.auto import MAX_TUNED_HORIZON, AutoEDM
 from edmstream.forecast.base import Forecaster
 from edmstream.forecast.intervals import Intervals
 from edmstream.regime.skill import WindowedSkill
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FALSE_ALARM_EVERY = 100_000
-MAX_HORIZON = 1000
+_CALIBRATION = 500  # the last steps, on which a new forecaster's intervals are calibrated
 _MAX_WINDOW = 100_000
 _SHORT_GAP = 8  # up to here a gap is walked step by step, so the reading after it has a forecast to meet
 
@@ -80,12 +80,12 @@ class Monitor(state.Stateful):
     ) -> None:
         if not isinstance(forecaster, Forecaster | None):
             raise TypeError(f"forecaster must be one of edmstream's, not {forecaster!r}")
-        require_integer("horizon", horizon, 1, MAX_HORIZON)
+        require_integer("horizon", horizon, 1, MAX_TUNED_HORIZON)
         require_integer("window", window, 1, _MAX_WINDOW)
         if events and every is not None:
             raise ValueError("every does not apply to events: each event is one step")
         self.forecaster = AutoEDM(horizon) if forecaster is None else forecaster
-        self.horizon, self.level, self.events = int(horizon), level, events
+        self.horizon, self.events = int(horizon), events
         self.count = self.late = self.gaps = 0
         self.clock = EventClock() if events else Clock(every)
         self.false_alarm_seconds = 0.0
@@ -99,7 +99,15 @@ class Monitor(state.Stateful):
         self._flatline = Flatline()
         self._channel_names: list[Any] = []
         self._timeline = Timeline(MAX_AGE + 1)
-        self._forecast, self._lower, self._upper = ([math.nan] * self.horizon for _ in range(3))
+
+    @property
+    def level(self) -> float:
+        """The share of outcomes that the intervals should cover. It may be set at any time."""
+        return self._intervals.level
+
+    @level.setter
+    def level(self, level: float) -> None:
+        self._intervals.level = float(level)
 
     @property
     def jacobian_labels(self) -> list[str]:
@@ -124,7 +132,7 @@ class Monitor(state.Stateful):
         value = y if type(y) is float else as_number(y, "y")
         channels = None if x is None else self._read_channels(x)
         stamp = None if time is None else as_time(time)
-        clock, index, watch = self.clock, self.count, self.watch
+        clock, index, watch, intervals = self.clock, self.count, self.watch, self._intervals
         status: Status | None = clock.place(index, stamp, value, channels)
         self.count += 1
         if self.false_alarm_seconds:
@@ -141,7 +149,7 @@ class Monitor(state.Stateful):
                 continue
             source, tick, learned, channels = item
             self._timeline.add(source, tick)
-            expected = self._forecast[0]
+            expected = intervals.forecasts[0]
             stuck = math.isfinite(learned) and self._flatline.update(learned)
             self._learn(math.nan if stuck else learned, channels, alerts, stamp)
             if stuck:
@@ -151,10 +159,10 @@ class Monitor(state.Stateful):
                 if math.isfinite(learned):
                     note = "far outside the range seen so far, so taken as missing"
             else:
-                status = "ok" if math.isfinite(sum(self._lower)) else "warming_up"
+                status = "ok" if math.isfinite(sum(intervals.lower)) else "warming_up"
         assert status is not None
         self.late += status == "late"
-        forecast, lower, upper = self._forecast[:], self._lower[:], self._upper[:]
+        forecast, lower, upper = intervals.forecasts[:], intervals.lower[:], intervals.upper[:]
         if self.events:
             value = learned
             forecast, lower, upper = ([max(wait, 0.0) for wait in each] for each in (forecast, lower, upper))
@@ -209,6 +217,19 @@ class Monitor(state.Stateful):
         readings = frames.readings(data, X, target, time, self.events)
         return frames.table([self.update(*reading) for reading in readings])
 
+    def replace_forecaster(self, forecaster: Forecaster, horizon: int) -> None:
+        """Go on with a new forecaster and horizon. It first learns all that the old one remembers."""
+        require_integer("horizon", horizon, 1, MAX_TUNED_HORIZON)
+        intervals, lessons = Intervals(int(horizon), self.level), list(self.forecaster.recall())
+        for left, (skipped, y, x) in zip(range(len(lessons), 0, -1), lessons, strict=True):
+            if skipped:
+                forecaster.skip(skipped)
+                intervals.skip(skipped)
+            forecaster.learn_one(y, x)
+            if left <= _CALIBRATION:
+                intervals.update(forecaster.latest, *forecaster.predict(horizon))
+        self.forecaster, self.horizon, self._intervals = forecaster, int(horizon), intervals
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything that the monitor remembers to `path`, atomically."""
         state.save(self, path)
@@ -240,14 +261,13 @@ class Monitor(state.Stateful):
         forecaster = self.forecaster
         forecaster.learn_one(value, channels)
         outcome = forecaster.latest
-        self._skill.update(outcome, self._forecast[0])
+        self._skill.update(outcome, self._intervals.forecasts[0])
         for finding in self.watch.update(value if math.isfinite(value) else math.nan, channels):
             alerts.append(self._alert(finding, now))
             if finding.kind == "regime_shift":
                 forecaster.begin_regime(self.watch.regime, finding.age)
                 self._intervals.begin_regime()
-        self._forecast, spreads = forecaster.predict(self.horizon)
-        self._lower, self._upper = self._intervals.update(outcome, self._forecast, spreads)
+        self._intervals.update(outcome, *forecaster.predict(self.horizon))
 
     def _pass_gap(self, steps: int, alerts: list[Alert], now: Time | None) -> None:
         self.gaps += 1

@@ -249,3 +249,18 @@ def test_json_has_the_names_of_step_and_null_for_nan():
     assert list(record) == ["stream", *Step.__struct_fields__]
     assert (record["stream"], record["time"]) == ('pump "7"\n', "2024-03-01T00:00:00")
     assert (record["value"], record["forecast"]) == (None, [None])
+
+
+@pytest.mark.parametrize("first", [None, Simplex()], ids=["AutoEDM", "Simplex"])
+def test_a_replaced_forecaster_learns_what_the_old_one_knew(first):
+    monitor, direct = Monitor(first), Simplex(E=2)
+    for step in [*range(300), *range(400, 700)]:
+        monitor.update(CHAOS[step], {"other": CHAOS[-step]}, time=step)
+        direct.skip(100 * (step == 400))
+        direct.learn_one(CHAOS[step], {"other": CHAOS[-step]})
+    monitor.replace_forecaster(Simplex(E=2), 3)
+    monitor.level = 0.5
+    step = monitor.update(CHAOS[700], {"other": 1.0}, time=700)
+    direct.learn_one(CHAOS[700], {"other": 1.0})
+    assert (step.status, step.index, monitor.level) == ("ok", 600, 0.5)
+    assert step.forecast == direct.forecast(3)

@@ -1,6 +1,7 @@
 """The default forecaster, which tunes itself."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from edmstream.forecast.experts.blend import Blend
 from edmstream.forecast.experts.ensemble import LINEAR, LOCAL, PERSISTENCE, Ensemble
 from edmstream.forecast.experts.local import FIRST_RECIPE, SPREAD, Recipe
 from edmstream.forecast.experts.trail import FILLED, Trail
-from edmstream.space.history import TARGET, History, as_number
+from edmstream.space.history import TARGET, Channels, History, as_number
 
 MAX_TUNED_HORIZON = 1000
 
@@ -212,6 +213,12 @@ class AutoEDM(Forecaster):
             spreads += spreads[-1:] * further
         return forecasts, spreads
 
+    def _stored(self) -> Iterator[tuple[int, float, Channels]]:
+        names = self._history.names[1:]
+        for step, (y, _, *others) in self._model.trail.items():
+            # A trail fills the other channels through gaps.
+            yield step, y, dict(zip(names, others, strict=False)) if y == y else {}
+
     def _trail(self) -> Trail:
         return Trail(None if self.capacity is None else int(self.capacity))
 
@@ -224,8 +231,7 @@ class AutoEDM(Forecaster):
         trail, recipe = self._trail(), FIRST_RECIPE
         if shelved and shelved[0].step < history.steps[first]:
             trail, recipe = shelved[0].excerpt(0, shelved[0].size), shelved[1]
-        rows = slice(first, history.size)
-        readings = list(zip(history.steps[rows].tolist(), history.values.T[rows].tolist(), strict=True))
+        readings = list(history.items(first))
         # Only the latest are forecast as well as stored, which bounds the pause.
         rehearsed = 1 + 3 * _REHEARSED // (2 + int(self.horizon))
         for step, values in readings[:-rehearsed]:

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -103,12 +103,28 @@ class Forecaster(Stateful, base.Forecaster[Channels]):
 
         return np.fromiter(forecasts(), float).reshape(-1, horizon)
 
+    def recall(self) -> Iterator[tuple[int, float, Channels | None]]:
+        """What it remembers, oldest first, as the arguments of `skip` and then `learn_one` for each step."""
+        previous = None
+        for step, y, x in self._stored():
+            yield 0 if previous is None else step - previous - 1, y, x or None
+            previous = step
+        if previous is not None and previous < self._history.step:
+            yield self._history.step - previous - 1, math.nan, None
+
     def begin_regime(self, regime: int, age: int) -> None:
         """Hear that regime number `regime` began `age` steps ago. Textbook models keep their library."""
 
     @abc.abstractmethod
     def explain(self) -> Explanation:
         """How the next reading's forecast is made."""
+
+    def _stored(self) -> Iterator[tuple[int, float, Channels]]:
+        """Each stored step, with its reading and its other channels."""
+        names = self._history.names[1:]
+        return (
+            (step, y, dict(zip(names, others, strict=True))) for step, (y, *others) in self._history.items()
+        )
 
     @abc.abstractmethod
     def _learn(self) -> None:

@@ -1,5 +1,7 @@
 """Intervals calibrated on a forecaster's own past errors (adaptive conformal prediction)."""
 
+import math
+
 import numpy as np
 
 from edmstream.jit import Floats, kernel
@@ -20,12 +22,18 @@ class Intervals(Stateful):
     An error is measured against how hard its state looked (the forecaster's spread) and against recent
     errors. The half-width is a quantile of those ratios, nudged so that the long-run coverage is `level`
     whatever the errors' distribution (Gibbs and Candes 2021).
+
+    Attributes
+    ----------
+    forecasts, lower, upper
+        The latest forecasts, and their bounds.
     """
 
     def __init__(self, horizon: int, level: float) -> None:
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1; got {level!r}")
         self.level = float(level)
+        self.forecasts, self.lower, self.upper = ([math.nan] * horizon for _ in range(3))
         self._step = 0
         self._pending = np.full((horizon, horizon, 4), np.nan)
         self._trackers = np.zeros((horizon, 4))
@@ -38,8 +46,8 @@ class Intervals(Stateful):
         bounds = np.array((forecasts, spreads))
         _update(self._pending, self._trackers, self._scores, self._step, self.level, value, bounds)
         self._step += 1
-        lower, upper = bounds.tolist()
-        return lower, upper
+        self.forecasts, (self.lower, self.upper) = forecasts, bounds.tolist()
+        return self.lower, self.upper
 
     def skip(self, steps: int) -> None:
         """Pass over steps that have neither a value nor forecasts."""

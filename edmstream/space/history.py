@@ -1,7 +1,7 @@
 """The readings of one stream, by channel, with each channel's robust spread."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,11 @@ class Rows(Stateful):
     def add_channel(self) -> None:
         """Add a channel whose past is missing."""
         self.values = np.vstack([self.values, np.full(len(self.steps), np.nan)])
+
+    def items(self, first: int = 0) -> Iterator[tuple[int, list[float]]]:
+        """The step and the values of each row from `first` on."""
+        rows = slice(first, self.size)
+        return zip(self.steps[rows].tolist(), self.values.T[rows].tolist(), strict=True)
 
     def row_before(self, steps: int) -> int:
         """The latest row at least `steps` steps old, or -1."""
