@@ -69,6 +69,14 @@ class Clock(Stateful):
         """Whether the stream has already reached `time`."""
         return self._tick(time) <= self._last
 
+    def take_over(self, old: "Clock") -> None:
+        """Go on from the rate and last stamp of `old`. An interval that it was still averaging is lost."""
+        self._kind, self._second, self._cadence = old._kind, old._second, old._cadence
+        self._last, self._grid = old._last, old._grid
+        self._suspects, self._strays = old._suspects, old._strays
+        if self._kind:
+            self._follow_cadence()
+
     def place(self, index: int, time: Time | None, value: float, channels: Channels) -> Refusal | None:
         """Take a reading, and say why it released nothing, if so."""
         tick = math.nan if time is None else self._tick(time)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import msgspec
 
 import edmstream
+from edmstream.hold import HoldingClock
 from edmstream.io.messages import MAX_OTHER_CHANNELS
-from edmstream.service.hold import HoldingClock
 from edmstream.times import seconds
 
 if TYPE_CHECKING:

@@ -13,7 +13,6 @@ import msgspec
 
 from edmstream.service.records import Entry, Summary
 from edmstream.service.repeats import Repeats
-from edmstream.service.retune import retuned
 from edmstream.service.settings import StreamSettings
 from edmstream.state import Stateful
 from edmstream.step import Alert, Step
@@ -66,9 +65,21 @@ class Stream(Stateful):
 
     def adopt(self, settings: StreamSettings) -> None:
         """Go on under `settings`, keeping the history."""
-        if settings != self.settings:
-            self.monitor = retuned(self.monitor, self.settings, settings)
-            self._use(settings)
+        before, monitor = self.settings, self.monitor
+        if settings == before:
+            return
+        new = settings.new_monitor()
+        monitor.level, monitor.events = new.level, new.events
+        monitor.false_alarm_seconds = new.false_alarm_seconds
+        if not new.false_alarm_seconds:
+            monitor.watch.false_alarm_every = new.watch.false_alarm_every
+        if (before.every, before.events, before.fill) != (settings.every, settings.events, settings.fill):
+            if before.events == settings.events:
+                new.clock.take_over(monitor.clock)
+            monitor.clock = new.clock
+        if (before.recipe(), before.horizon) != (settings.recipe(), settings.horizon):
+            monitor.replace_forecaster(new.forecaster, new.horizon)
+        self._use(settings)
 
     def take(self, entry: Entry, counts: Counter[str], now: float) -> Step | None:
         """Learn a reading, and return its result unless it was a repeat or another channel's."""

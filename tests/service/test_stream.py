@@ -208,6 +208,15 @@ def test_changed_settings_keep_the_history(before, after, monkeypatch):
     assert changed.monitor.watch.false_alarm_every == always.monitor.watch.false_alarm_every
 
 
+def test_a_held_value_outlasts_a_new_step():
+    stream = new(every="1min", fill="hold", E=1)
+    take(stream, 4.0, time=NOON - 60)
+    take(stream, 5.0, time=NOON)
+    stream.adopt(new(every="30s", fill="hold", E=1).settings)
+    take(stream, 7.0, time=NOON + 90)
+    assert [y for _, y, _ in stream.monitor.forecaster.recall()] == [4, 5, 5, 5, 7]
+
+
 def test_later_patterns_win():
     rules = Rules({"horizon": 2}, {"a*": {"horizon": 3, "level": 0.5}, "a[1]": {"horizon": 4}})
     assert [rules.settings(name).horizon for name in ("b", "a2", "a1", "a[1]")] == [2, 3, 4, 4]

@@ -15,6 +15,11 @@ class HoldingClock(Clock):
         super().__init__(every)
         self._held: Reading = (0, math.nan, math.nan, None)
 
+    def take_over(self, old: Clock) -> None:
+        super().take_over(old)
+        if isinstance(old, HoldingClock):
+            self._held = old._held
+
     def _is_far(self, jump: float, tick: float) -> bool:
         return not 0 <= jump <= MOST_HELD * self.step and super()._is_far(jump, tick)
 
@@ -26,8 +31,7 @@ class HoldingClock(Clock):
         held = min(steps, MOST_HELD)
         super()._skip(steps - held)
         index, tick, value, channels = self._held
-        self.due += [(index, tick + (steps - back) * self.step, value, channels) for back in range(held)][
-            ::-1
-        ]
+        for ahead in range(steps - held + 1, steps + 1):
+            self.due.append((index, tick + ahead * self.step, value, channels))
         if held > 0:
             self.note = self.note or f"the earlier value was held for {counted(held, 'step')}"
