@@ -20,6 +20,7 @@ _TIME_NAME = re.compile(
     r"(unix|epoch|utc|local|elapsed|event|sample)? ?"
     r"(date ?time|time ?stamp|time|date|epoch|unix|elapsed|seconds|millis|year|step|ts|t|zeit|datum)"
     r"( (s|sec|seconds|ms|us|ns|min|h|hours|d|days|years|utc|unix|epoch|step))?"
+    r"|\w+ (time ?stamp|datum)|(created|recorded|measured|observed|received) at"
 )
 
 
@@ -78,6 +79,13 @@ def counted(count: float, noun: str) -> str:
     """``1 gap``, ``2 gaps``."""
     number = f"{count:,}" if isinstance(count, int) else f"{round(count, 1):,g}"
     return f"{number} {noun}{'' if number == '1' else 's'}"
+
+
+def when(time: Time | None, index: int) -> str:
+    """A reading's place in words, by its time if it has one."""
+    if isinstance(time, datetime):
+        return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
+    return f"reading {index:,}" if time is None or time != time else f"time {time:.15g}"
 
 
 def is_time_name(name: object) -> bool:

@@ -137,13 +137,32 @@ def test_the_ccm_command(edmstream):  # noqa: F811
     assert link["rho"] == ccm(gappy, "valve", "flow", 2).rho and len(link["curve"]) == 10
 
 
+def test_the_streams_of_a_long_table_are_studied_as_columns(edmstream):  # noqa: F811
+    PAIR.to_csv("wide.csv", index=False)
+    long = PAIR.melt("time", var_name="sensor")
+    long.loc[long.sensor == "valve", "time"] += pd.Timedelta("3s")
+    long.to_csv("long.csv", index=False)
+    assert edmstream("ccm long.csv --format jsonl") == edmstream("ccm wide.csv --format jsonl")
+    assert "valve drives flow" in edmstream("report long.csv --target flow")[1]
+    long.replace({"flow": 2, "valve": 1}).rename(columns={"sensor": "sensor_id"}).to_csv("ids.csv")
+    assert "1 drives 2, lag 2" in edmstream("ccm ids.csv --cause 1 --effect 2")[1]
+    long.assign(volts=12).to_csv("both.csv", index=False)
+    assert "lag 2" in edmstream("ccm both.csv --cause valve/value --effect flow/value")[1]
+
+
+def test_the_report_does_not_choose_a_constant_column(edmstream):  # noqa: F811
+    PAIR[:60].assign(height=4)[["time", "height", "flow"]].to_csv("station.csv", index=False)
+    assert edmstream("report station.csv")[0] == 0
+    assert "<h1>flow in station.csv</h1>" in Path("report.html").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
         ("report feed.csv --out feed.csv", "would be overwritten"),
         ("report feed.csv --out nowhere/page.html", "cannot be written"),
         ("report feed.csv --target level", "no column 'level'"),
-        ("report long.csv", "several streams"),
+        ("report long.csv --target level", "no stream 'level'; it has flow, valve"),
         ("ccm feed.csv", "two different columns"),
         ("ccm feed.csv --cause flow", "together"),
     ],

@@ -79,6 +79,21 @@ SAME = {
     "dots": table("{t:%d.%m.%Y %H:%M:%S},{v}"),
     "year first": table("{t:%Y/%m/%d} {t.hour}:00,{v}"),
     "month names": table('"{t:%b %d, %Y %H:%M} CET",{v}'),
+    "dotted clock": table("{t.day}.{t.month}.{t.year} klo {t.hour}.{t:%M},{v}", "Aika,Virtaus\n"),
+    "dotted clock apart": table("{t:%d-%m-%Y},{t:%H.%M.%S},{v}", "Dato,Tid,Flow\n"),
+    "a dot after the day": table("{t:%Y. %m. %d.} {t.hour}:00:00,{v}", "Idő,Áram\n"),
+    "a word after the year": table('"{t:%d.%m.%Y} \u0433., {t.hour}:00:00",{v}'),
+    "chinese": table("{t:%y}年{t.month}月{t.day}日 {t:%H}时{t:%M}分{t:%S}秒,{v}", "时间,流量\n"),
+    "korean": table("{t:%Y-%m-%d %p %I:%M},{v}", "시간,유량\n").replace("AM", "오전").replace("PM", "오후"),
+    "kibana": table('"{t:%b %d, %Y @ %H:%M:%S}.000",{v}', "@timestamp,flow\n"),
+    "a file name's stamp": table("{t:%Y-%m-%d_%H-%M-%S},{v}", "when,flow\n"),
+    "compact hours": table("{t:%Y%m%d%H},{v}", "MESS_DATUM,flow\n"),
+    "hobo": table(
+        "{n},{t:%m/%d/%y %I:%M:%S %p},{v},",
+        '"Plot Title: 104"\n"#","Date Time, GMT-05:00","Temp, °C (LGR S/N: 104)","End Of File"\n',
+    ),
+    "entry numbers": table("{t} UTC,{n},{v}", "created_at,entry_id,field1\n"),
+    "labels of filtered rows": table("{n}5,{t},{v}", ",time,flow\n"),
     "day-month-year names": table("{t:%d-%b-%y %H:%M},{v}"),
     "compact": table("{t:%Y%m%d%H%M},{v}"),
     "date and time apart": table("{t:%d.%m.%Y},{t:%H:%M},{v}", "Date,Time,flow\n"),
@@ -128,6 +143,24 @@ def test_marks_of_no_value_are_missing_even_in_the_first_row(read, mark, row):
     assert frame.attrs["remarks"] == ""
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n"])
+def test_a_blank_line_between_lone_readings_is_an_empty_cell(read, end):
+    frame = read(end.join(["flow", "1", "", "2", "3", "", "", "4", "", ""]))
+    np.testing.assert_equal(frame.value.tolist(), [1, math.nan, 2, 3, math.nan, math.nan, 4])
+    assert "3 blank lines taken as missing" in frame.attrs["remarks"]
+
+
+def test_a_blank_line_among_events_or_json_lines_is_nothing(read):
+    assert read("1\n2\n\n3\n", events=True).time.tolist() == [1, 2, 3]
+    assert read('{"v": 1}\n{"v": 2}\n\n{"v": 3}\n').value.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("remark", ["2024-03-01", "cleaned at 10:30"])
+def test_an_occasional_remark_is_not_the_time(read, remark):
+    frame = read(table("{v},", "flow,note\n").replace(f"{VALUES[5]},", f"{VALUES[5]},{remark}"))
+    assert (frame.value.tolist(), set(frame.time)) == (VALUES, {None})
+
+
 def test_what_is_skipped_or_unreadable_is_counted(read):
     frame = read("time,flow\n,kW\n1,5 kW\n2,oops\n\n3,900 W\nlater,4\n4,7,5\n5,6 kW\n6,7 kW\n7,8 kW\n")
     np.testing.assert_equal(frame.value.tolist(), [5, math.nan, math.nan, 6, 7, 8])
@@ -140,6 +173,14 @@ def test_what_is_skipped_or_unreadable_is_counted(read):
 def test_names_match_in_any_case_and_without_units(read):
     frame = read(table("{t},{v},{n}", " Time , Flow Rate (l/s), PUMP_SPEED\n"), "flow rate", ["pump speed"])
     assert (frame.value[3], frame.x[3]) == (VALUES[3], {"PUMP_SPEED": 3.0})
+
+
+def test_columns_that_share_a_name_or_have_a_unit_after_a_comma(read):
+    content = table("{t},{v},{n},1", 'time,"Temp, °C (LGR S/N: 104)",rpm,rpm\n')
+    frame = read(content, "temp", ["3", "4"])
+    assert (frame.value[3], frame.x[3]) == (VALUES[3], {"rpm (3)": 3, "rpm (4)": 1})
+    with pytest.raises(ValueError, match="2 columns are named 'rpm'"):
+        read(content, "rpm")
 
 
 def test_with_no_time_column_every_column_is_data(read):
@@ -157,6 +198,7 @@ def test_progress_is_known_after_the_last_row(tmp_path):
 
 def test_numeric_times(read):
     assert read("1700000000,5\n1700000060,6\n").time.tolist() == [1_700_000_000, 1_700_000_060]
+    assert read("v,recorded_at\n5,1700000000\n").time.tolist() == [1_700_000_000]
     assert read("Time (s);v\n0,5;1\n1;2\n1,5;3\n").time.tolist() == [0.5, 1, 1.5]
 
 
@@ -175,6 +217,12 @@ def test_offsets_and_times_of_day(read):
         assert times[1] - times[0] == timedelta(seconds=1)
 
 
+def test_a_dotted_clock_has_minutes_and_a_duration_has_days(read):
+    assert read("t;v\n13.01.2024 06.30;1\n").time[0] == datetime(2024, 1, 13, 6, 30)
+    times = read("elapsed,v\n0 days 06:00:00,1\n2 days 07:00:00,2\n").time
+    assert times[1] - times[0] == timedelta(hours=49)
+
+
 def test_numbers_above_the_header_are_not_readings(read):
     frame = read(table("{n},{v}", "latitude,longitude\n52.5,13.4\n\nstep,flow\n"))
     assert (frame.value.tolist(), frame.time[0]) == (VALUES, 0)
@@ -189,7 +237,7 @@ def test_rows_that_share_their_times_are_not_dropped_unasked(read):
     content = table("{t},1,{v}\n{t},2,{n}", "time,unit,v\n")
     with pytest.raises(ValueError, match="share a time: pass --stream"):
         read(content, "v")
-    assert read(content, stream="unit").value[::2].tolist() == VALUES
+    assert read(content, stream=["unit"]).value[::2].tolist() == VALUES
 
 
 def test_a_date_far_down_the_file_settles_the_order(read):
@@ -204,11 +252,40 @@ def test_a_long_table(read, name):
     assert frame.value[frame.stream == "south"].tolist() == list(range(40))
 
 
+@pytest.mark.parametrize("header", ["time,sensor,metric,v\n", "time,sensor,what,v\n"])
+def test_two_columns_name_a_stream_together(read, header):
+    frame = read(table("{t},a,heat,{v}\n{t},a,damp,1\n{t},b,heat,2\n{t},b,damp,3", header))
+    assert frame.stream[:4].tolist() == ["a/heat", "a/damp", "b/heat", "b/damp"]
+    assert frame.value[::4].tolist() == VALUES
+
+
+def test_influxdbs_annotated_tables(read):
+    header = "#group,false,false,true,false,false,true,true\n#default,mean,,,,,,\n"
+    header += ",result,table,_start,_time,_value,_field,_measurement\n"
+    row = ",,%d,2024-03-01T00:00:00Z,{t:%%Y-%%m-%%dT%%H:%%M:%%S}Z,{v},%s,air"
+    frame = read(table(row % (0, "heat"), header) + table(row % (1, "damp"), "\n" + header))
+    assert frame.stream.tolist() == ["heat/air"] * 40 + ["damp/air"] * 40
+    assert frame.value.tolist() == VALUES * 2
+
+
+def test_streams_whose_stamps_differ_are_not_taken_for_one(read):
+    content = table("a,{v},{t}", "entity_id,state,last_changed\n") + table("b,{n},{t}.3", "")
+    assert read(content).stream.value_counts().tolist() == [40, 40]
+    with pytest.raises(ValueError, match=r"line 42.*--stream 'thing'"):
+        read(content.replace("entity_id", "thing"))
+    assert set(read(content, stream=[]).stream) == {None}
+
+
+def test_a_time_zone_that_changes_in_autumn_is_not_a_stream(read):
+    times = pd.date_range("2024-10-28", periods=700, freq="15min", tz="America/New_York")
+    assert len(read("at,zone,v\n" + "".join(f"{time:%Y-%m-%d %H:%M,%Z},1\n" for time in times))) == 700
+
+
 def test_a_second_stream_far_down_the_file_is_not_taken_for_the_first(read):
     content = "time,where,v\n" + "".join(f"{n},{where},1\n" for where in "ab" for n in range(600))
     with pytest.raises(ValueError, match=r"line 602.*--stream 'where'"):
         read(content)
-    assert read(content, stream="where").stream.value_counts().tolist() == [600, 600]
+    assert read(content, stream=["where"]).stream.value_counts().tolist() == [600, 600]
 
 
 def test_a_torn_json_line_is_counted_and_an_absent_field_is_missing(read):
@@ -232,6 +309,14 @@ def test_a_torn_json_line_is_counted_and_an_absent_field_is_missing(read):
         ("t;v\n1;1.234\n2;987\n", "--decimal", {"decimal": ","}, 1234),
         ("°C\n5\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, 5),
         ("v\n5\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, 5),
+        ("v\n5\n".encode("utf-16-le"), "utf-16-le", {"encoding": "utf-16-le"}, 5),
+        ("Horodatage;v\n10-mars-24 00:00;5\n", "'Horodatage'.*--no-time", {"time": []}, 5),
+        (
+            table("{t:%d/%b/%Y %H:%M},5", "Data,v\n")[:-1] + "\n01/abr/2024 00:00,5" * 3,
+            "abr.*--no-time",
+            {"time": []},
+            5,
+        ),
         ("time,v\nnoon,5\n", "--no-time", {"time": []}, 5),
     ],
 )
@@ -256,6 +341,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(read, content, cause, 
         ("1," * 5000 + "\n", "more than 4,096 columns"),
         ('v\n1\n"2\n3\n4\n', "line 3: a quote"),
         ("t,v\n2024-01-01,1,5\n2024-01-02,2,5\n", "header has 2 columns and the rows have 3"),
+        (table("{n},{v} W") + table("4{n:02},{v} kW", ""), "mixes units"),
         ("t,v\n2024-01-01T00:00,1\n2024-01-01T01:00Z,2\n", "only some times have a UTC offset"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",

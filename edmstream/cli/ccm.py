@@ -11,6 +11,7 @@ from edmstream.cli.terminal import announce_compiling, printable
 _MOST_COLUMNS = 32
 
 
+@options.grouped
 def ccm(
     file: options.File,
     columns: Annotated[
@@ -34,23 +35,17 @@ def ccm(
     form: Annotated[
         Literal["text", "jsonl"], Option("--format", help="Words, or a JSON line a pair.")
     ] = "text",
-    time: options.TimeColumns = None,
-    no_time: options.NoTime = False,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = None,
+    *,
+    reader: options.TableFlags,
 ) -> None:
     """Find which columns drive which, by convergent cross mapping."""
     from edmstream.cli.whole import progress, read_columns
-    from edmstream.io.table import Table
 
     if (cause is None) != (effect is None) or (cause and columns):
         raise ValueError("give --cause and --effect together, and without --column")
     named = [cause, effect] if cause and effect else columns or []
-    with Table(file, encoding, options.separator(delimiter), [*named, *(time or ())]) as table:
-        most = len(named) or _MOST_COLUMNS
-        frame, times = read_columns(table, named, most, [] if no_time else time or None, dates, decimal)
+    with reader.open(file, *named) as table:
+        frame, times = read_columns(table, reader, named, None if named else _MOST_COLUMNS)
     names = list(frame.columns)
     if len(names) < 2:
         raise ValueError(f"cross mapping needs two different columns of values, and has only {names}")

@@ -21,7 +21,7 @@ from edmstream.io.feed import Feed
 from edmstream.io.table import Table
 from edmstream.monitor import Monitor
 from edmstream.step import Alert, Step
-from edmstream.times import Time, counted
+from edmstream.times import Time, counted, when
 
 _COLOURS = {"regime_shift": "bold red", "early_warning": "bold yellow", "anomaly": "yellow"}
 _NOTES_SHOWN = 10
@@ -40,14 +40,8 @@ def _row(time: Time | None, index: int, label: Text, message: str, stream: str |
     grid.add_column(no_wrap=True, min_width=13)
     grid.add_column(overflow="fold")
     words = printable(message if stream is None else f"{stream}: {message}")
-    grid.add_row(Text(f"reading {index:,}" if time is None else _when(time), "dim"), label, Text(words))
+    grid.add_row(Text(when(time, index), "dim"), label, Text(words))
     return grid
-
-
-def _when(time: Time) -> str:
-    if not isinstance(time, datetime):
-        return f"time {time:.15g}"
-    return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
 
 
 def _figure(number: float, digits: str = ".5g") -> str:
@@ -158,21 +152,13 @@ class Display:
 
     def _details(self, step: Step, monitor: Monitor) -> list[tuple[str, str]]:
         scores = f"rho {_figure(step.rho, '.3f')}, MAE {_figure(step.mae, '.3g')}"
-        rows = [
-            (
-                "Recent skill",
-                f"{_figure(step.skill, '.2f')} over persistence; {scores}",
-            )
-        ]
+        rows = [("Recent skill", f"{_figure(step.skill, '.2f')} over persistence; {scores}")]
         for ahead in dict.fromkeys((0, monitor.horizon - 1)):
             label = "Next wait" if monitor.events else "Forecast"
-            when = (
-                f"{_when(step.forecast_times[ahead])}"
-                if step.forecast_times
-                else f"{counted(ahead + 1, 'step')} ahead"
-            )
+            times = step.forecast_times
+            due = when(times[ahead], 0) if times else f"{counted(ahead + 1, 'step')} ahead"
             unit = " seconds," if monitor.events and isinstance(step.time, datetime) else ""
-            rows.append((label if not ahead else "", f"{_outlook(step, ahead)}{unit} for {when}"))
+            rows.append((label if not ahead else "", f"{_outlook(step, ahead)}{unit} for {due}"))
         return rows
 
     def _progress(self) -> RenderableType:

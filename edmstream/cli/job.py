@@ -4,15 +4,15 @@ import copy
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from edmstream import state
 from edmstream.cli.display import Display
-from edmstream.cli.settings import Settings
+from edmstream.cli.settings import check_saved, new_monitor
 from edmstream.cli.terminal import say
 from edmstream.io.feed import Feed
 from edmstream.io.table import Table
@@ -39,7 +39,7 @@ class Job:
         self,
         table: Table,
         feed: Feed,
-        settings: Settings,
+        settings: Mapping[str, Any],
         saved: Path | None,
         out: Path | None,
         form: str | None,
@@ -49,11 +49,11 @@ class Job:
         self._csv = (form or (out.suffix[1:].lower() if out else "")) == "csv"
         self._silent = sys.stdout.isatty() and not form and not out
         self._check_paths()
-        self._blank = settings.new_monitor()
+        self._blank = new_monitor(settings)
         self._monitors: dict[str | None, Monitor] = {}
         if saved and saved.exists():
             self._load(saved)
-            settings.check(self._blank, str(saved))
+            check_saved(self._blank, settings, str(saved))
         if self._blank.false_alarm_seconds and not (feed.time or self._blank.clock.every):
             raise ValueError("a duration in --false-alarm-every needs a time column, or --every")
         self._catching_up = set(self._monitors)
@@ -148,8 +148,7 @@ class Job:
     def _check_paths(self) -> None:
         named = [path for path in (self._out, self._saved) if path]
         for path in named:
-            if path.is_file() and os.path.samestat(path.stat(), self._table.status):
-                raise ValueError(f"{path} is the input, and would be overwritten")
+            self._table.check_output(path)
         if len({path.resolve() for path in named}) < len(named):
             raise ValueError("--out and --state name the same file")
         if self._saved and not os.access(self._saved.resolve().parent, os.W_OK):

@@ -1,6 +1,5 @@
 """``edmstream report``: one page about a file."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ from edmstream.cli.terminal import announce_compiling, printable
 _MOST_COLUMNS = 8
 
 
+@options.grouped
 def report(
     file: options.File,
     target: Annotated[
@@ -23,29 +23,18 @@ def report(
     ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     horizon: Annotated[int, Option(metavar="H", help="Steps ahead to forecast.")] = 1,
-    time: options.TimeColumns = None,
-    no_time: options.NoTime = False,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = None,
+    *,
+    reader: options.TableFlags,
 ) -> None:
     """Write one page on a file: what changed, what kind of system it is, and what drives it."""
     from edmstream.cli.whole import read_columns
-    from edmstream.io.table import Table
 
+    if channels and not target:
+        raise ValueError("--with needs --target, the column to forecast")
     named = [name for name in (target, *(channels or ())) if name]
-    with Table(file, encoding, options.separator(delimiter), [*named, *(time or ())]) as table:
-        if out.is_file() and os.path.samestat(out.stat(), table.status):
-            raise ValueError(f"{out} is the input, and would be overwritten")
-        if out.is_dir() or not os.access(out.resolve().parent, os.W_OK):
-            raise ValueError(
-                f"{out} cannot be written: it is a folder, or its folder is missing or read-only"
-            )
-        if channels and not target:
-            raise ValueError("--with needs --target, the column to forecast")
-        most = len(named) if channels else _MOST_COLUMNS
-        frame, times = read_columns(table, named, most, [] if no_time else time or None, dates, decimal)
+    with reader.open(file, *named) as table:
+        table.check_output(out)
+        frame, times = read_columns(table, reader, named, None if channels else _MOST_COLUMNS)
     announce_compiling()
     name = frame.columns[0]
     title = f"{name if table.has_header else f'Column {name}'} in {Path(table.name).name}"

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 from typer import Argument, Option
 
 from edmstream.cli import options
-from edmstream.cli.serve import log_to_terminal
-from edmstream.cli.terminal import say
+from edmstream.cli.terminal import log_to_terminal, say
 
 if TYPE_CHECKING:
     from edmstream.io.feed import Reading
@@ -26,6 +25,7 @@ Name: TypeAlias = Annotated[
 _LINES_AT_ONCE = 200
 
 
+@options.grouped
 def send(
     to: Annotated[
         str,
@@ -44,13 +44,8 @@ def send(
     ] = None,
     target: options.Target = None,
     channels: options.Channels = None,
-    time: options.TimeColumns = None,
-    no_time: options.NoTime = False,
-    stream: options.Stream = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = None,
+    *,
+    reader: options.TableFlags,
 ) -> None:
     """Replay a file, or the demo, onto a bus."""
     if demo == (file is not None) or (loop and not demo):
@@ -58,10 +53,7 @@ def send(
     if file is None:
         _send(_demo(loop), name or "demo", to, rate, live=False)
         return
-    times = [] if no_time else time or None
-    with table_readings(
-        file, target, channels, times, stream, dates, decimal, delimiter, encoding
-    ) as readings:
+    with table_readings(file, target, channels, reader) as readings:
         _send(readings, name or default_name(file), to, rate, live=not Path(file).is_file())
 
 
@@ -72,24 +64,11 @@ def default_name(file: str) -> str:
 
 @contextmanager
 def table_readings(
-    file: str,
-    target: str | None,
-    channels: list[str] | None,
-    time: list[str] | None,
-    stream: str | None,
-    dates: str | None,
-    decimal: str | None,
-    delimiter: str | None,
-    encoding: str | None,
+    file: str, target: str | None, channels: list[str] | None, reader: options.TableFlags
 ) -> Iterator[Iterable["Reading"]]:
     """The readings of a table. Afterwards, says what could not be read."""
-    from edmstream.io.feed import Feed
-    from edmstream.io.table import Table
-
-    wanted = [name for name in (target, stream, *(channels or ()), *(time or ())) if name]
-    with Table(file, encoding, options.separator(delimiter), wanted) as table:
-        feed = Feed(table, target, channels or (), time, stream, dates=dates, decimal=decimal)
-        yield feed
+    with reader.open(file, target, *channels or ()) as table:
+        yield (feed := reader.feed(table, target, channels or ()))
     if remarks := feed.remarks():
         say("; ".join(remarks))
 

@@ -12,8 +12,7 @@ from typer import Argument, Context, Option, Typer
 
 from edmstream.cli import options
 from edmstream.cli.send import Name, default_name, table_readings
-from edmstream.cli.serve import log_to_terminal
-from edmstream.cli.terminal import printable, say
+from edmstream.cli.terminal import log_to_terminal, printable, say
 from edmstream.service import STATE
 
 if TYPE_CHECKING:
@@ -96,6 +95,7 @@ def backup(
 
 
 @streams.command()
+@options.grouped
 def backfill(
     file: options.File,
     state: State = Path(STATE),
@@ -106,21 +106,14 @@ def backfill(
     ] = None,
     target: options.Target = None,
     channels: options.Channels = None,
-    time: options.TimeColumns = None,
-    no_time: options.NoTime = False,
-    stream: options.Stream = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    delimiter: options.Delimiter = None,
-    encoding: options.Encoding = None,
+    *,
+    reader: options.TableFlags,
 ) -> None:
     """Teach streams their past from a file. No results or alerts are sent for it."""
     from edmstream.service import admin
     from edmstream.times import counted
 
-    times = [] if no_time else time or None
-    table = table_readings(file, target, channels, times, stream, dates, decimal, delimiter, encoding)
-    with _storage(state), table as readings:
+    with _storage(state), table_readings(file, target, channels, reader) as readings:
         if config:
             admin.prepare(state, config)
         outcomes = admin.backfill(state, readings, name or default_name(file), replace)

@@ -1,7 +1,12 @@
 """One-line messages on standard error."""
 
+import logging
 import sys
+from contextlib import suppress
+from time import monotonic
 from typing import Any
+
+_COMPLAIN_EVERY = 10.0
 
 
 def printable(text: str) -> str:
@@ -32,3 +37,28 @@ def announce_compiling() -> None:
             pass
 
     event.register("numba:compile", Notice())
+
+
+def log_to_terminal() -> None:
+    """Have the service's and the transports' messages said on standard error."""
+    logger = logging.getLogger("edmstream")
+    logger.handlers, logger.propagate = [_Complaints()], False
+    logger.setLevel(logging.INFO)
+
+
+class _Complaints(logging.Handler):
+    """Says each `kind` of message at most once in ten seconds, so that a flood cannot fill a disk."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kinds: dict[object, tuple[float, int]] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        kind, now = getattr(record, "kind", None), monotonic()
+        quiet_until, unsaid = self._kinds.get(kind, (0.0, 0))
+        if kind and now < quiet_until:
+            self._kinds[kind] = (quiet_until, unsaid + 1)
+            return
+        self._kinds[kind] = (now + _COMPLAIN_EVERY, 0)
+        with suppress(OSError):
+            say(record.getMessage()[:1000] + f" ({unsaid:,} more like this were not shown)" * bool(unsaid))

@@ -1,51 +1,98 @@
 """What the commands that study a whole table share: reading it, and showing progress."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from edmstream.cli.options import TableFlags
 from edmstream.cli.terminal import say
-from edmstream.io.columns import Columns
-from edmstream.io.feed import Feed
+from edmstream.io.columns import Columns, find_name, listed
 from edmstream.io.table import Table
-from edmstream.times import Time
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_Rows: TypeAlias = list[tuple[Any, dict[str, float]]]  # one stream's times and values
+
 
 def read_columns(
-    table: Table,
-    names: Sequence[str],
-    most: int,
-    time: Sequence[str] | None,
-    dates: str | None,
-    decimal: str | None,
-) -> tuple["pd.DataFrame", list[Time | None] | None]:
-    """The named columns, then other columns of values up to `most` in all; and their times, if any."""
+    table: Table, reader: TableFlags, names: Sequence[str], most: int | None
+) -> tuple["pd.DataFrame", list[Any] | None]:
+    """The named columns, then others up to `most` in all if that is given; and their times, if any.
+
+    Each stream of a long table is a column, or if the table has several columns of values, ``stream/column``.
+    """
     columns = Columns(table)
-    chosen = list(dict.fromkeys(map(columns.named, names)))
-    timing = columns.time(chosen, False) if time is None else [columns.named(name) for name in time]
-    stream = columns.stream(timing, chosen)
-    if stream is not None and len({row[stream] for row in table.sample}) > 1:
-        raise _several_streams(table, table.names[stream])
-    others = columns.values([*chosen, *timing, stream]) if len(chosen) < most else []
-    room = max(0, most - len(chosen))
-    if len(others) > room:
-        say(f"only the first {most} columns of values are used: name the ones you want")
-    used = [table.names[column] for column in (*chosen, *others[:room])]
-    feed = Feed(table, used[0] if used else None, used[1:], time, dates=dates, decimal=decimal)
-    readings = list(feed)
-    if len({reading[0] for reading in readings}) > 1:
-        raise _several_streams(table, feed.stream)
+    taken = [found for name in names if (found := find_name(table.names, name)) is not None]
+    time, stream = columns.keys(reader.time, reader.stream, taken, False)
+    chosen = list(dict.fromkeys(taken if stream else map(columns.named, names)))
+    if most or stream:  # one more than is used, so that the user hears of it
+        chosen += columns.values([*chosen, *time, *stream])[: None if stream or not most else most + 1]
+    used = [table.names[column] for column in chosen]
+    feed = reader.feed(table, used[0] if used else None, used[1:])
+    streams: dict[str | None, _Rows] = defaultdict(list)
+    for name, y, x, stamp in feed:
+        streams[name].append((stamp, {used[0]: y, **(x or {})}))
     if remarks := feed.remarks():
         say("; ".join(remarks))
 
+    sources = {column: (rows, column) for rows in streams.values() for column in used}
+    if len(streams) > 1:
+        sources = {
+            f"{name}/{column}" if len(used) > 1 else f"{name}": (rows, column)
+            for column in used
+            for name, rows in streams.items()
+        }
+        labels = [_stream_named(table, list(sources), name) for name in names]
+    else:
+        labels = [table.names[columns.named(name)] for name in names]
+    if not sources or not set(labels) <= set(sources):
+        raise ValueError(f"{table.name} holds no readings of {listed(labels or used)}")
+    if most:
+        labels += sorted(sources, key=lambda label: _is_constant(*sources[label]))
+        if len(sources) > most:
+            say(f"only {most} columns of values are used: name the ones you want")
+    labels = list(dict.fromkeys(labels))[:most]
+
     import pandas as pd  # only now, so that a mistake in the file is reported at once
 
-    frame = pd.DataFrame([{feed.target: y, **(x or {})} for _, y, x, _ in readings], dtype=float)
-    return frame, [reading[3] for reading in readings] if feed.time else None
+    first = sources[labels[0]][0]
+    frame = pd.DataFrame({label: _aligned(*sources[label], first) for label in labels}, dtype=float)
+    return frame, [stamp for stamp, _ in first] if feed.time else None
+
+
+def _stream_named(table: Table, labels: list[str], name: str) -> str:
+    found = find_name(labels, name)
+    if found is None:
+        raise ValueError(f"{table.name} has no stream {name!r}; it has {listed(labels)}")
+    return labels[found]
+
+
+def _is_constant(rows: _Rows, column: str) -> bool:
+    return len({values[column] for _, values in rows if values[column] == values[column]}) < 2
+
+
+def _aligned(rows: _Rows, column: str, first: _Rows) -> Any:
+    """At each row of the `first` stream, the nearest reading of `rows` within half a step."""
+    import pandas as pd
+
+    def places(stream: _Rows) -> "pd.Series[float]":
+        if isinstance(origin := first[0][0], datetime):
+            return pd.Series([(stamp - origin).total_seconds() for stamp, _ in stream])
+        return pd.Series(
+            range(len(stream)) if origin is None else [stamp for stamp, _ in stream], dtype=float
+        )
+
+    readings = [values[column] for _, values in rows]
+    if rows is first:
+        return readings
+    wanted = places(first)
+    reach = abs(wanted.diff().median()) / 2 if len(first) > 1 else 0.0
+    by_place = pd.Series(readings).groupby(places(rows)).first()
+    return by_place.reindex(wanted, method="nearest", tolerance=reach).to_numpy()
 
 
 @contextmanager
@@ -66,9 +113,3 @@ def progress() -> Iterator[Callable[[str, float], None]]:
             bar.update(row, description=task, completed=share)
 
         yield show
-
-
-def _several_streams(table: Table, column: str | None) -> ValueError:
-    return ValueError(
-        f"{table.name} holds several streams, named in {column!r}: keep one, or give each a column of its own"
-    )

@@ -14,14 +14,32 @@ from edmstream.times import Time
 ORDERS = ("dmy", "mdy", "ymd")
 
 _USUAL_ORDERS = {".": {"dmy"}, "/": {"dmy", "mdy"}, "-": set(ORDERS)}
-_NUMERIC_DATE = re.compile(r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})(?:[T_, ]+(\d.*))?")
+_NUMERIC_DATE = re.compile(
+    r"(\d{1,4})([./年년-]) ?(\d{1,2})(?:\2|[月월]) ?(\d{1,4})"
+    r"(?:[.日일]| ?\u0433\.)?(?:[T_, ]+(?:- |klo |kl\. )?(\S.*))?"
+)
+# Clocks of other countries, and how each is respelled.
+_CLOCK_SPELLINGS = (
+    (re.compile(r"^(\d\d?)([.-])(\d\d)\2(\d\d)"), r"\1:\3:\4"),
+    (re.compile(r"^(\d\d?)\.(\d\d)\b"), r"\1:\2"),
+    (re.compile(r"(\d\d?)[时時시] ?(\d\d?)[分분]$"), r"\1:\2"),
+    (re.compile(r"(\d\d?)[时時시] ?(\d\d?)[分분] ?(\d\d?)[秒초]"), r"\1:\2:\3"),
+    (re.compile(r"^(?:上午|午前|오전) ?(.*)"), r"\1 AM"),
+    (re.compile(r"^(?:下午|午後|오후) ?(.*)"), r"\1 PM"),
+)
 _YEAR_FIRST_MONTH = re.compile(r"(?P<year>\d{4})(?:[-/M](?P<month>\d\d?)|[- ]?Q(?P<quarter>[1-4]))")
 _MONTH_FIRST = re.compile(r"(\d\d?)[-/](\d{4})|([A-Za-z]{3})-(\d\d)")
 _MONTH_NAME = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
-_TIME_OF_DAY = re.compile(r"(\d{1,5}):(\d\d)(?::(\d\d))?(?:[.,](\d+))?(?: ?([AP])M)?", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(
+    r"(?:(\d{1,5}) days?,? )?(\d{1,5}):(\d\d)(?::(\d\d))?(?:[.,](\d+))?(?: ?([AP])M)?", re.IGNORECASE
+)
+_TIME_LIKE = re.compile(
+    r"(?<![\w:])\d\d?:\d\d(:\d\d)?(?![\w:])|(?<![^\W_])(19|20)\d\d\D{1,3}\d|\D(19|20)\d\d$"
+)
 _OFFSET = re.compile(r":\d\d([.,]\d+)? ?([AP]M )?(Z|[-+]\d\d?:?(\d\d)?)$")
 _COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)[T_ ]?(\d{4}|\d{6}Z?)?")
 _COMPACT_MONTH = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])")
+_COMPACT_HOUR = re.compile(r"(19|20)\d\d[01]\d[0-3]\d[0-2]\d")
 _DEFAULT = datetime(2000, 1, 1)  # a leap year, for stamps that name none
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _LONGEST = 64
@@ -40,11 +58,16 @@ def is_time_of_day(cell: str) -> bool:
     return bool(_TIME_OF_DAY.fullmatch(cell.strip()))
 
 
+def resembles_time(cell: str) -> bool:
+    """Whether `cell` is text with a clock or a year in it, though perhaps in no spelling that can be read."""
+    return bool(_TIME_LIKE.search(cell[:200])) and not is_number(cell)
+
+
 def date_order(cells: Iterable[str]) -> str:
     """The order of day, month and year in a column, from as few of its cells as settle it."""
     possible, usual, first, moved = set(ORDERS), set(ORDERS), None, False
     for match in filter(None, map(_NUMERIC_DATE.fullmatch, map(str.strip, cells))):
-        if len(match[1]) == 4:
+        if len(match[1]) == 4 or match[2] not in _USUAL_ORDERS:
             return "ymd"
         fitting = {order for order in ORDERS if _date(*match.group(1, 3, 4), order)}
         possible = possible & fitting or possible
@@ -80,10 +103,13 @@ class TimeReader:
             self.read = self._time_of_day
         elif mostly(is_date(cell) or (_COMPACT.fullmatch(cell) and _parse(cell, order)) for cell in cells):
             self.read = self._datetime
-        elif "date" in name.casefold() and mostly(re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", c) for c in cells):
-            self.read = self._spreadsheet_days
-        elif re.search("date|month", name.casefold()) and mostly(map(_COMPACT_MONTH.fullmatch, cells)):
-            self.read = lambda cell: self._datetime(cell.strip() + "01")
+        elif re.search("date|datum|month", name.casefold()):  # only the name tells these from plain numbers
+            if mostly(re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", cell) for cell in cells):
+                self.read = self._spreadsheet_days
+            elif mostly(map(_COMPACT_MONTH.fullmatch, cells)):
+                self.read = lambda cell: self._datetime(cell.strip() + "01")
+            elif mostly(map(_COMPACT_HOUR.fullmatch, cells)):
+                self.read = lambda cell: self._datetime(cell.strip() + "00")
 
     def _datetime(self, cell: str) -> Time | None:
         return _parse(cell.strip(), self._order)
@@ -92,10 +118,11 @@ class TimeReader:
         match = _TIME_OF_DAY.fullmatch(cell.strip())
         if not match:
             return None
-        first, second, third, fraction, half = match.groups()
+        days, first, second, third, fraction, half = match.groups()
         # Spreadsheets shorten fast stamps to minutes and seconds, as in 59:58.5.
         hours, minutes, seconds = ("0", first, second) if fraction and not third else (first, second, third)
         stamp = _DEFAULT + timedelta(
+            days=int(days or 0),
             hours=int(hours) % 12 + 12 * (half in "Pp") if half else int(hours),
             minutes=int(minutes),
             seconds=float(f"{seconds or 0}.{fraction or 0}"),
@@ -158,6 +185,8 @@ def _date(first: str, second: str, third: str, order: str) -> date | None:
 
 @lru_cache(maxsize=2048)
 def _clock(text: str) -> time | None:
+    for spelling, usual in _CLOCK_SPELLINGS:
+        text = spelling.sub(usual, text)
     try:
         return time.fromisoformat(text)
     except ValueError:
@@ -167,7 +196,7 @@ def _clock(text: str) -> time | None:
 
 def _in_words(text: str) -> datetime | None:
     # A zone's abbreviation is ambiguous, and dateutil reads GMT+1 as an hour west: only offsets count.
-    text = re.sub(r"(GMT|UTC)(?=[-+]\d)", "", text)
+    text = re.sub(r"(GMT|UTC)(?=[-+]\d)|@", "", text)
     try:
         stamp = parser.parse(text, default=_DEFAULT, ignoretz=not _OFFSET.search(text))
         stamp.utcoffset()  # raises for an offset of a day or more

@@ -1,12 +1,13 @@
 """Turns a table's rows into readings, and counts what it could not use."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypeAlias
 
-from edmstream.io.columns import Columns
+from edmstream.io.columns import Columns, unreadable_times
 from edmstream.io.dates import TimeReader, date_order
 from edmstream.io.layout import is_comment
 from edmstream.io.numbers import AmbiguousError, NumberReader, decimal_mark
@@ -17,15 +18,18 @@ from edmstream.times import Time, counted, runs_backwards
 Reading: TypeAlias = tuple[str | None, float, dict[str, float] | None, Time | None]
 
 _SUMMARIES = {"total", "totals", "sum", "mean", "average", "min", "max", "count"}
+_ZONE = re.compile(r"[A-Z]{1,3}T|GMT.*|UTC.*")
+_TOO_MANY = 3  # cells in another unit or another language: one or two may be garbled
 _OUTCOMES = {
     "blank": ("blank row", "skipped"),
+    "empty": ("blank line", "taken as missing"),
     "foreign": ("row", "skipped as no reading"),
     "unreadable": ("unreadable value", "taken as missing"),
 }
 
 
 class Feed:
-    """The readings in `table`. Columns that are not named are found; an empty `time` means there is none.
+    """The readings in `table`. Columns that are not named are found; an empty `time` or `stream` is none.
 
     Attributes
     ----------
@@ -41,7 +45,7 @@ class Feed:
         target: str | None = None,
         channels: Sequence[str] = (),
         time: Sequence[str] | None = None,
-        stream: str | None = None,
+        stream: Sequence[str] | None = None,
         *,
         events: bool = False,
         dates: str | None = None,
@@ -50,39 +54,35 @@ class Feed:
         self._table, self._decimal = table, decimal
         self._counts: Counter[str] = Counter()
         self._first: dict[str, str] = {}
+        self._misspelled = 0
         for line in table.below_header:
             self._count("foreign", line)
         columns, names = Columns(table), table.names
         others = list(dict.fromkeys(map(columns.named, channels)))
         self._target = None if target is None else columns.named(target)
-        self._stream = None if stream is None else columns.named(stream)
-        taken = [column for column in (*others, self._target, self._stream) if column is not None]
-        self._time = columns.time(taken, events) if time is None else [columns.named(name) for name in time]
-        if self._stream is None:
-            self._stream = columns.stream(self._time, taken)
-        if self._stream is None and time is None and self._time and not events:
-            columns.require_distinct(self._time)
+        taken = others if self._target is None else [*others, self._target]
+        self._time, self._stream = columns.keys(time, stream, taken, events)
         if events and not self._time:
             raise ValueError(f"{table.name} has no column of event times: name it with --time")
         if self._target is None and not events:
-            self._target = columns.target([*self._time, *others, self._stream])
+            self._target = columns.target([*self._time, *others, *self._stream])
         for column in (self._target, *others):
             if column is not None and columns.is_label(column):
                 raise ValueError(f"column {names[column]!r} does not hold numbers")
         self.target = None if self._target is None else names[self._target]
-        self.stream = None if self._stream is None else names[self._stream]
+        self.stream = " and ".join(names[column] for column in self._stream) or None
         self.time = " and ".join(names[column] for column in self._time) or None
-        self._values = self._numbers(self._target or 0)
-        self._channels = [(names[each], each, self._numbers(each)) for each in others if each != self._target]
+        self._values = None if self._target is None else self._value_reader(self._target)
+        self._channels = [
+            (names[each], each, self._value_reader(each)) for each in others if each != self._target
+        ]
         self.newest_first = False
-        self._labels: dict[int, str] = {}
+        self._labels: list[int] = []  # columns of text that may yet turn out to name the stream
         if self._time:
             self._order = dates or self._date_order()
             self.newest_first = self._runs_backwards()
-        if self._time and self._stream is None and table.sample:
-            constant = (each for each in range(len(names)) if len({row[each] for row in table.sample}) == 1)
-            labels = (each for each in constant if each not in self._time and columns.is_label(each))
-            self._labels = {each: table.sample[0][each] for each in labels}
+            free = (each for each in range(len(names)) if each not in (*self._time, *self._stream))
+            self._labels = [each for each in free if stream is None and columns.is_label(each)]
         if self.newest_first and table.live:
             raise ValueError(f"{table.name} is sorted newest first: sort it oldest first, or name the file")
 
@@ -99,9 +99,12 @@ class Feed:
         ]
 
     def _readings(self, rows: Iterable[Row]) -> Iterator[Reading]:
-        width, target, stream = len(self._table.names), self._target, self._stream
+        width, target, values = len(self._table.names), self._target, self._values
         read_time = self._time_reader().read if self._time else None
-        time = previous = naive = None
+        time = naive = stream = None
+        before: tuple[list[str], str | None, Any] | None = None
+        if self._table.spacing and not read_time:
+            rows = self._with_empty_cells(rows)
         for line, cells in rows:
             if cells is not None and (len(cells) != 1 or width > 1) and not "".join(cells).strip():
                 self._count("blank", line)
@@ -113,18 +116,42 @@ class Feed:
             if read_time:
                 time = read_time(self._stamp(cells))
             if time is None and (read_time or self._is_remark(cells)):
+                self._check_language(cells)
                 self._count("foreign", line, cells)
                 continue
             if isinstance(time, datetime) and (time.tzinfo is None) != naive:
                 if naive is not None:
                     raise ValueError(f"{self._table.name}, line {line}: only some times have a UTC offset")
                 naive = time.tzinfo is None
+            if self._stream:
+                stream = self._name(cells)
             if self._labels:
-                self._check_one_stream(line, cells, time, previous)
-                previous = time
-            value = math.nan if target is None else self._read(self._values, cells[target], line)
+                if before and before[1] == stream:
+                    self._check_one_stream(line, cells, time, before[0], before[2])
+                before = cells, stream, time
+            value = self._read(values, cells[target], line) if values and target is not None else math.nan
             x = {name: self._read(reader, cells[column], line) for name, column, reader in self._channels}
-            yield None if stream is None else cells[stream].strip(), value, x or None, time
+            yield stream, value, x or None, time
+
+    def _with_empty_cells(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """A spreadsheet writes a lone column's empty cell as a blank line, so between readings it is one.
+
+        Blank lines that follow every reading are only spacing.
+        """
+        spacing, last, line = self._table.spacing, 0, 0
+        for line, cells in rows:
+            if not cells:
+                continue
+            if last:
+                spacing = min(spacing, line - last)
+                for blank in range(last + 1, line):
+                    empty = not (blank - last) % spacing and not self._is_remark(cells)
+                    if empty:
+                        self._count("empty", blank)
+                    yield blank, [""] if empty else []
+            last = line
+            yield line, cells
+        yield from ((blank, []) for blank in range(last + 1, line + 1))
 
     def _read(self, reader: NumberReader, cell: str, line: int) -> float:
         try:
@@ -149,16 +176,39 @@ class Feed:
         repeated = self._table.has_header and first != "" and cells == self._table.names
         return repeated or is_comment(first) or first.rstrip(":") in _SUMMARIES
 
-    def _check_one_stream(self, line: int, cells: list[str], time: Any, previous: Any) -> None:
-        """Stop at a second stream that the sample did not show."""
-        for column in [column for column, label in self._labels.items() if cells[column] != label]:
-            del self._labels[column]  # if time goes on, this column is only a remark
-            if previous is not None and time <= previous:
-                name = self._table.names[column]
+    def _check_language(self, cells: list[str]) -> None:
+        """Stop at months that are not spelled as in English, where the first ones happened to be."""
+        if self._time and re.search(r"[^\W\d]{3}", stamp := self._stamp(cells)):
+            self._misspelled += _shape(stamp) == _shape(self._stamp(self._table.sample[0]))
+            if self._misspelled >= _TOO_MANY:
+                raise unreadable_times(self.time or "", stamp)
+
+    def _check_one_stream(self, line: int, cells: list[str], time: Any, above: list[str], last: Any) -> None:
+        """Stop at a second stream that neither the header nor the sample showed."""
+        for column in [column for column in self._labels if cells[column] != above[column]]:
+            self._labels.remove(column)  # if time goes on, this column is only a remark
+            back, name = time - last if self.newest_first else last - time, self._table.names[column]
+            # A column that names the time zone changes as the clock goes back.
+            autumn = (
+                isinstance(back, timedelta) and back <= timedelta(hours=1) and _ZONE.fullmatch(cells[column])
+            )
+            if (time >= last if self.newest_first else time <= last) and not autumn:
                 raise ValueError(
                     f"{self._table.name}, line {line}: time starts again as {name!r} changes; "
-                    f"if that column names the stream, pass --stream {name!r}"
+                    f"if that column names the stream, pass --stream {name!r}, and if not, --no-stream"
                 )
+
+    def _name(self, cells: list[str]) -> str:
+        return "/".join([cells[column].strip() for column in self._stream])
+
+    def _value_reader(self, column: int) -> NumberReader:
+        reader = self._numbers(column)
+        if len(reader.units) > 1 and reader.units[1][1] >= _TOO_MANY:
+            raise ValueError(
+                f"column {self._table.names[column]!r} mixes units, such as {reader.units[0][0]!r} and "
+                f"{reader.units[1][0]!r}: export it in one unit, or unformatted"
+            )
+        return reader
 
     def _numbers(self, column: int) -> NumberReader:
         sample = [row[column] for row in self._table.sample]
@@ -191,9 +241,13 @@ class Feed:
             return date_order(map(self._stamp, rows))
 
     def _runs_backwards(self) -> bool:
-        sample, stream = self._table.sample, self._stream
-        rows = (row for row in sample if stream is None or row[stream] == sample[0][stream])
+        sample = self._table.sample
+        rows = (row for row in sample if self._name(row) == self._name(sample[0]))
         times = map(self._time_reader().read, map(self._stamp, rows))
         return runs_backwards(
             time.replace(tzinfo=None) if isinstance(time, datetime) else time for time in times
         )
+
+
+def _shape(stamp: str) -> str:
+    return re.sub(r"[^\W\d]+\.?", "a", re.sub(r"\d+", "0", stamp))

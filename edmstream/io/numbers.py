@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 _MISSING = {"", "-", "--", "---", "?", ".", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "nil"}
@@ -47,6 +48,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 class NumberReader:
     """Reads one column. `sample` settles its unit; without `decimal`, the first clear cell settles that.
 
+    Attributes
+    ----------
+    units
+        The units in the sample's cells and their counts, the commonest first. Only that one is read.
+
     Examples
     --------
     >>> read = NumberReader(["1.234,5 kW", "7 kW"], decimal=",").read
@@ -59,8 +65,8 @@ class NumberReader:
     ) -> None:
         matches = [match for match in map(_match, sample) if match and _marks(match["digits"])]
         units = [match["unit"] for match in matches if match["unit"]]
-        self._decimal = decimal
-        self._unit = max(dict.fromkeys(units), key=units.count) if 2 * len(units) > len(matches) else None
+        self.units = Counter(units if 2 * len(units) > len(matches) else ()).most_common()
+        self._decimal, self._unit = decimal, self.units[0][0] if self.units else None
         # 987 beside 1.234 may be thousands; a column of nothing but 1.234 and 0.987 is not.
         doubtful = not point_is_usual and any(re.fullmatch(r"\d{3}", match["digits"]) for match in matches)
         self._plain = self._decimal == "." or (self._decimal is None and not doubtful)

@@ -8,9 +8,11 @@ import os
 import stat
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from edmstream.io.layout import find_layout, holds_data
@@ -35,9 +37,12 @@ class Table:
     Attributes
     ----------
     names
-        The columns' names; their numbers, from 1, if the table has no header.
+        The columns' names; their numbers, from 1, if the table has no header. A name that
+        repeats is followed by its number, as in ``flow (3)``.
     below_header
         The lines, such as units, that were left out between the header and the data.
+    spacing
+        In a text table of one column, the fewest lines from one row of the sample to the next. Otherwise 0.
     sample
         The first rows. Of a live pipe it holds only what had arrived with the first reading.
     rows
@@ -52,6 +57,7 @@ class Table:
         self.names: list[str] = []
         self.has_header = True
         self.below_header: list[int] = []
+        self.spacing = 0
         self.sample: list[list[str]] = []
         self.rows: Iterator[Row] = iter(())
         self._parquet_share: float | None = None
@@ -60,8 +66,8 @@ class Table:
             self._file = self._opened.enter_context(
                 open(source, "rb", buffering=1 << 16, closefd=path != "-")
             )
-            self.status = os.fstat(self._file.fileno())
-            self.live = not stat.S_ISREG(self.status.st_mode)
+            self._status = os.fstat(self._file.fileno())
+            self.live = not stat.S_ISREG(self._status.st_mode)
             self._start()
             self._opened = self._opened.pop_all()
 
@@ -77,9 +83,16 @@ class Table:
             return None
         return Table(self.path, self.encoding, self.delimiter, self._wanted)
 
+    def check_output(self, path: Path) -> None:
+        """Refuse, before any work is done, a path that is this table or cannot be written."""
+        if path.is_file() and os.path.samestat(path.stat(), self._status):
+            raise ValueError(f"{path} is the input, and would be overwritten")
+        if path.is_dir() or not os.access(path if path.exists() else path.resolve().parent, os.W_OK):
+            raise ValueError(f"{path} cannot be written: it is a folder, is read-only or lies in no folder")
+
     def share_read(self) -> float | None:
         """How much of the file has been read, from 0 to 1. None for a pipe."""
-        return None if self.live else self._parquet_share or self._file.tell() / max(self.status.st_size, 1)
+        return None if self.live else self._parquet_share or self._file.tell() / max(self._status.st_size, 1)
 
     def _start(self) -> None:
         assert isinstance(self._file, io.BufferedReader)
@@ -97,7 +110,14 @@ class Table:
             rows, count = self._text_rows(head, lines)
         if len(self.names) > MAX_COLUMNS:
             raise ValueError(f"{self.name} has more than {MAX_COLUMNS:,} columns")
+        uses = Counter(filter(None, self.names))
+        self.names = [f"{name} ({at})" if uses[name] > 1 else name for at, name in enumerate(self.names, 1)]
         first = list(islice(rows, count))
+        if len(self.names) == 1 and self.delimiter:
+            filled = (line for line, cells in first if cells)
+            self.spacing = min(
+                (later - earlier for earlier, later in pairwise(filled)), default=_SAMPLE_LINES
+            )
         width = len(self.names)
         self.sample = [cells + [""] * (width - len(cells)) for _, cells in first if cells and any(cells)]
         self.rows = chain(first, rows)
@@ -111,14 +131,17 @@ class Table:
                     raise ValueError(f"{self.name} has a line of over {MAX_LINE:,} characters")
                 yield line
         except UnicodeError:
-            raise ValueError(
-                f"{self.name} is not {self.encoding or 'UTF-8'} text: name its encoding, "
-                "as in --encoding cp1252 or --encoding utf-16"
-            ) from None
+            raise self._wrong_encoding() from None
         except LookupError:
             raise ValueError(f"{self.encoding!r} is not the name of an encoding") from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"{self.name} is a damaged gzip file: {error}") from None
+
+    def _wrong_encoding(self) -> ValueError:
+        return ValueError(
+            f"{self.name} is not {self.encoding or 'UTF-8'} text: pass --encoding, such as cp1252 for "
+            "Excel's CSV, utf-16 for its Unicode Text, or utf-16-le"
+        )
 
     def _text_rows(self, head: list[str], rest: Iterator[str]) -> tuple[Iterator[Row], int]:
         """The rows, and how many of them lie within `head`."""
@@ -131,6 +154,8 @@ class Table:
         if "".join(head[:2]).lstrip().replace("\n", "").replace(" ", "").startswith(("[{", '{"')):
             raise ValueError(f"{self.name} is not JSON Lines: each line must be one whole JSON object")
         layout = find_layout(head, self.delimiter, self._wanted)
+        if layout is None and "\0" in "".join(head):
+            raise self._wrong_encoding()
         if layout is None:
             raise ValueError(f"{self.name} holds no readings: no row of numbers was found")
         self.delimiter, self.has_header = layout.delimiter, layout.header is not None

@@ -1,7 +1,6 @@
 """A survey's results in plain words."""
 
 from collections import Counter
-from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from edmstream.analysis.scans import LEVEL
 from edmstream.report.survey import Survey
 from edmstream.report.timeline import alerts_of
-from edmstream.times import Time, counted
+from edmstream.times import counted, when
 
 _LISTED = 3
 
@@ -30,13 +29,6 @@ def findings(survey: Survey) -> list[Finding]:
     """What changed, how well it forecasts, what kind of system it is, what drives it, and what is amiss."""
     found = (_change(survey), _skill(survey), _kind(survey), _drivers(survey), _health(survey))
     return [finding for finding in found if finding]
-
-
-def when(time: Time | None, index: int) -> str:
-    """A reading's place, by time if it has one."""
-    if isinstance(time, datetime):
-        return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")
-    return f"reading {index:,}" if time is None or time != time else f"time {time:.15g}"
 
 
 def _change(survey: Survey) -> Finding:

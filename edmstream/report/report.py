@@ -10,11 +10,11 @@ import plotly.graph_objects as go
 from edmstream import frames
 from edmstream.analysis.projection import scores
 from edmstream.report import page, plots
-from edmstream.report.findings import findings, when
+from edmstream.report.findings import findings
 from edmstream.report.page import Panel
 from edmstream.report.survey import Progress, Survey
 from edmstream.report.timeline import alerts_of
-from edmstream.times import counted
+from edmstream.times import counted, when
 
 _MOST_ROWS = 60
 
