@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -45,6 +48,11 @@ def test_what_is_stored_stays_within_a_few_times_the_state():
         written += len(stored[-1])
         assert sum(map(len, stored)) < 220_000
     assert written < 60 * 25_000
+
+
+def test_patches_of_version_1_still_open():
+    stored = msgspec.msgpack.decode((Path(__file__).parent / "data" / "patches-1.msgpack").read_bytes())
+    assert Patches(stored).latest == b"new" + b"edmstream" * 400
 
 
 def test_newer_and_damaged_patches_are_refused():

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from threading import Event
 
+import msgspec
 import pytest
 
 from edmstream import state
@@ -13,12 +14,12 @@ from edmstream.io.lines import FileSink
 from edmstream.service.checkpoints import Checkpoint, Writer
 from edmstream.service.config import Config
 from edmstream.service.folder import STREAMS, checkpoint_path, describe_failure
-from edmstream.service.log import Log, Place
+from edmstream.service.log import NAME, Log, Place
 from edmstream.service.outlet import Outlet, assign_places
-from edmstream.service.records import Entry
+from edmstream.service.records import Entry, Summary, decode_entries
 from edmstream.service.shard import Shard
 from edmstream.signals import logistic
-from tests.service.harness import wait_for
+from tests.service.harness import ROOT, wait_for
 
 LINES = b"".join(b'{"stream":"a","index":%d}\n' % index for index in range(4))
 
@@ -140,6 +141,28 @@ def test_a_damaged_checkpoint_or_a_failing_stream_harms_no_other(log, tmp_path):
     assert answer.counts == {"answered": 2, "failed": 1}
     assert "damaged" in shard.problems[0] and "'bad'" in shard.problems[1]
     assert [path.read_bytes() for path in tmp_path.glob("streams/*.damaged")] == [b"edmstream\n\0\0\0\1"]
+
+
+def test_a_log_of_version_1_still_opens(tmp_path):
+    with closing(sqlite3.connect(tmp_path / NAME)) as database:
+        database.executescript((ROOT / "tests" / "data" / "log-1.sql").read_text())
+    with closing(Log(tmp_path, create=True)) as log:
+        entries = [entry for _, batch in log.batches(0, 9) for entry in decode_entries(batch)]
+        assert entries == [
+            Entry("pump-7", arrival=10.0, value=1.5, x={"rpm": 980}, time="2024-03-01T12:00:00Z", seq=41),
+            Entry("pump-7", arrival=10.0, value=2.5, time=1709294460, channel="rpm"),
+            Entry("fan", arrival=11.0, value=0.0, action="reset"),
+        ]
+        assert log.summary("pump-7") == Summary(
+            readings=1, status="ok", last_seen=10.0, silent_after=900.0, skill=0.1, usual_skill=0.2,
+            drift=0.3, instability=0.4, regime=2, alerts={"anomaly": 1}, raised={"anomaly": 10.5},
+            repeats=3, missed=4, restarts=5, backfilled=6,
+        )  # fmt: skip
+        assert (log.fact("answered"), log.places()) == (1, {"/results.jsonl": (False, Place(0, 120))})
+        assert [log.waiting(0, only, 99)[2] for only in (False, True)] == [b"alert\nplain\n", b"alert\n"]
+        settings = msgspec.json.decode(log.fact("settings"), type=Config).rules().settings("pump-7")
+        assert (settings.horizon, settings.max) == (2, 9)
+        assert log.append(entries) == 3
 
 
 def test_a_newer_log_is_refused(log, tmp_path):
