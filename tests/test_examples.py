@@ -1,11 +1,17 @@
 import re
 import runpy
+import shlex
+from itertools import chain
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+
+from edmstream.cli import app
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXPECTED = {
     "water_flow": "1,268 readings, one every 1 hour, with 10 gaps",
     "resume": "gives the same forecasts: True",
@@ -39,9 +45,22 @@ def test_the_manuals_snippets_run(page, name, tmp_path, monkeypatch):
     assert name in names
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_the_manuals_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_every_command_in_the_manual_takes_the_flags_shown():
+    blocks = (re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL) for page in PAGES)
+    lines = re.findall(r"(?:^|\| |/bin/)edmstream ([^&\n]+)", "".join(chain(*blocks)), re.MULTILINE)
+    assert len(lines) > 15
+    for line in lines:
+        command, words = get_command(app), shlex.split(line, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("edmstream", words)

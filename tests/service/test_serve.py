@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from edmstream.io.address import Address, Security
 from edmstream.io.zeromq import ZeroMQSource
 from edmstream.service.log import Log
 from edmstream.signals import demo_feed, logistic
-from tests.service.harness import COMMAND, Process, by_stream, free_port, get, unbroken, wait_for
+from tests.service.harness import COMMAND, ROOT, Process, by_stream, free_port, get, unbroken, wait_for
 
 VALUES = logistic(9000).tolist()
 CHEAP = ("--model", "simplex")
@@ -47,6 +48,17 @@ def test_a_pipe_from_send_to_serve(keep, tmp_path):
     assert steps["pump-7"][-1]["forecast_times"] == ["2024-03-03T02:00:00", "2024-03-03T03:00:00"]
     assert [step["value"] for step in steps["stdin"]] == [4.5]
     assert served.said.count("oops") == 1 and "over 1,048,576 bytes" in served.said
+
+
+def test_the_manuals_first_commands(keep, edmstream, tmp_path):
+    block = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "service.md").read_text("utf-8"), re.DOTALL)[1]
+    block = block.replace("5555", str(free_port())).replace("9464", str(free_port())).replace("&", "")
+    serve, send, show = (line.split()[1:] for line in block.splitlines())
+    service = keep(Process([*COMMAND, *serve], tmp_path))
+    assert edmstream(*send)[0] == 0
+    service.wait_for(lambda: f"{len(demo_feed()[0]):,}" in edmstream(*show)[1])
+    assert service.stop() == 0
+    assert '"regime_shift"' in (tmp_path / "results.jsonl").read_text()
 
 
 def test_sinks_are_independent_and_sigterm_drains(serve, pusher, context, receiver, edmstream, tmp_path):
