@@ -28,10 +28,16 @@ def announce_compiling() -> None:
     class Notice(event.Listener):  # type: ignore[misc]
         given = False
 
-        def on_start(self, _: Any) -> None:
+        def on_start(self, started: Any) -> None:
             if not self.given:
                 self.given = True
-                say("compiling kernels for this machine: up to half a minute, on first use only")
+                cached = started.data["dispatcher"].stats.cache_path
+                often = (
+                    "on first use only"
+                    if cached
+                    else "at every run until NUMBA_CACHE_DIR names a writable folder"
+                )
+                say(f"compiling kernels for this machine: up to half a minute, {often}")
 
         def on_end(self, _: Any) -> None:
             pass
