@@ -156,6 +156,7 @@ def test_an_error_midway_keeps_what_was_learned(edmstream):
         ("run feed.csv --state saved --horizon 5", "different --horizon"),
         ("run feed.csv --state nowhere/saved", "folder"),
         ("run feed.csv --target \x1b[2Jx", r"\x1b[2Jx"),
+        ("send feed.csv --to - --stream time --target flow --name pump", "leave out --name"),
         ("walk", "No such command"),
     ],
 )
@@ -251,3 +252,4 @@ def test_compiling_is_announced_once():
     )
     shown = subprocess.run([sys.executable, "-c", script], env=ENVIRONMENT, capture_output=True)
     assert shown.stderr.count(b"compiling kernels") == 1
+    assert b"at every run until NUMBA_CACHE_DIR" in shown.stderr  # these two have no cache

@@ -113,6 +113,10 @@ def test_poor_data_gets_a_page_that_says_so(data, words):
     assert words in Report(data, "a" if isinstance(data, pd.DataFrame) else None).html()
 
 
+def test_a_named_time_column_is_not_taken_for_the_title():
+    assert Report({"flow": henon(30), "cycle": range(30)}, time="cycle").title == "flow"
+
+
 def test_the_lag_plot_shows_the_scan():
     link = ccm(PAIR, "valve", "flow", surrogates=0)
     (trace,) = plots.lags(link).data

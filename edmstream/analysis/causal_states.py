@@ -291,10 +291,6 @@ def _each(setting: Any) -> list[Any]:
 
 
 def _setting(setting: Any, name: Any, default: Any) -> Any:
-    return (
-        setting.get(name, default)
-        if isinstance(setting, Mapping)
-        else default
-        if setting is None
-        else setting
-    )
+    if isinstance(setting, Mapping):
+        return setting.get(name, default)
+    return default if setting is None else setting

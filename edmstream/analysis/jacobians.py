@@ -142,11 +142,8 @@ def _slopes(
 ) -> tuple[Floats, float, float, bool]:
     """One row of the Jacobian at each origin, and the theta, skill and form of the fit that gave it."""
     values, library = attractor.values, attractor.knowing(outcomes)
-    count, tuning, library = (
-        len(values),
-        evenly(library, _TUNING),
-        library if k else evenly(library, _LIBRARY),
-    )
+    count, tuning = len(values), evenly(library, _TUNING)
+    library = library if k else evenly(library, _LIBRARY)
 
     def tune(thetas: Floats, terms: Floats | None) -> tuple[float, float, float]:
         fits = attractor.smap(outcomes, library, tuning, thetas, k, terms)[:, :, 0]

@@ -98,9 +98,7 @@ class Link:
         leading = grid[:, self._reach :].max(axis=1)
         self.E = E or list(searches)[int(np.argmax(leading >= leading.max() - 0.005))]
         self.lag, plain = self._choose_lag(grid)
-        if (
-            period and self.lag >= 0 and self._reach
-        ):  # a season can hide that the cause's anomalies come second
+        if period and self.lag >= 0 and self._reach:  # a season can hide that the cause comes second
             searches = self._search(anomalies(followed, *shared), tried[:3])
             second = self._choose_lag(self._grid(self._anomalies, 0 * seasons, searches))[0]
             self.lag = second if second < 0 else self.lag

@@ -85,9 +85,8 @@ class Attractor:
         embedding, values, rows = self.embedding, self.values, library[None]
         if k is not None:
             require_integer("k", k, 1)
-            rows = nearest(values, embedding, library, origins, max(1, min(k, len(library))), self.exclusion)[
-                0
-            ]
+            k = max(1, min(k, len(library)))
+            rows, _ = nearest(values, embedding, library, origins, k, self.exclusion)
         values = values if terms is None else np.vstack([values, terms])
         extra = np.arange(len(self.values), len(values))
         channels, lags = np.append(embedding.channels, extra), np.append(embedding.lags, 0 * extra)

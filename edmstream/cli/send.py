@@ -53,7 +53,7 @@ def send(
     if file is None:
         _send(_demo(loop), name or "demo", to, rate, live=False)
         return
-    with table_readings(file, target, channels, reader) as readings:
+    with table_readings(file, name, target, channels, reader) as readings:
         _send(readings, name or default_name(file), to, rate, live=not Path(file).is_file())
 
 
@@ -64,11 +64,16 @@ def default_name(file: str) -> str:
 
 @contextmanager
 def table_readings(
-    file: str, target: str | None, channels: list[str] | None, reader: options.TableFlags
+    file: str, name: str | None, target: str | None, channels: list[str] | None, reader: options.TableFlags
 ) -> Iterator[Iterable["Reading"]]:
     """The readings of a table. Afterwards, says what could not be read."""
     with reader.open(file, target, *channels or ()) as table:
-        yield (feed := reader.feed(table, target, channels or ()))
+        feed = reader.feed(table, target, channels or ())
+        if name and feed.stream:
+            raise ValueError(
+                f"column {feed.stream!r} names the streams: leave out --name, or add --no-stream"
+            )
+        yield feed
     if remarks := feed.remarks():
         say("; ".join(remarks))
 

@@ -113,7 +113,7 @@ def backfill(
     from edmstream.service import admin
     from edmstream.times import counted
 
-    with _storage(state), table_readings(file, target, channels, reader) as readings:
+    with _storage(state), table_readings(file, name, target, channels, reader) as readings:
         if config:
             admin.prepare(state, config)
         outcomes = admin.backfill(state, readings, name or default_name(file), replace)

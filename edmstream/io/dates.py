@@ -185,7 +185,7 @@ def _date(first: str, second: str, third: str, order: str) -> date | None:
 
 @lru_cache(maxsize=2048)
 def _clock(text: str) -> time | None:
-    for spelling, usual in _CLOCK_SPELLINGS:
+    for spelling, usual in () if ":" in text[1:3] else _CLOCK_SPELLINGS:
         text = spelling.sub(usual, text)
     try:
         return time.fromisoformat(text)

@@ -33,10 +33,8 @@ def findings(survey: Survey) -> list[Finding]:
 
 def _change(survey: Survey) -> Finding:
     alerts, question = alerts_of(survey.steps), "Did it change?"
-    shifts, kinds = (
-        [each for each in alerts if each.kind == "regime_shift"],
-        Counter(each.kind for each in alerts),
-    )
+    shifts = [each for each in alerts if each.kind == "regime_shift"]
+    kinds = Counter(each.kind for each in alerts)
     others = [counted(kinds["early_warning"], "early warning")] * bool(kinds["early_warning"])
     others += [counted(kinds["anomaly"], "short surprise")] * bool(kinds["anomaly"])
     also = f"The monitor noted {' and '.join(others)}." if others else ""

@@ -63,7 +63,7 @@ class Report:
         progress: Progress = lambda task, share: None,
     ) -> None:
         readings = frames.readings(data, None, target, time, False)
-        name = _name(data, target)
+        name = _name(data, target, time)
         self.survey = survey = Survey(readings, name, horizon, progress)
         self.title, self.findings = name if title is None else title, findings(survey)
         progress("Drawing", 0)
@@ -98,16 +98,12 @@ class Report:
         Path(path).write_text(self.html(), "utf-8", "replace")
 
 
-def _name(data: Any, target: Any) -> str:
+def _name(data: Any, target: Any, time: Any) -> str:
     if target is None and isinstance(data, pd.DataFrame | dict):
         frame = pd.DataFrame(data)
-        time = frames.time_column(frame)
-        names = [
-            name
-            for name in frame.select_dtypes(["number", "bool"])
-            if not (isinstance(time, str) and name == time)
-        ]
-        target = names[-1] if names else None
+        time = frames.time_column(frame) if time is None else time
+        values = frame.drop(columns=time) if isinstance(time, str) else frame
+        target = next(iter(values.select_dtypes(["number", "bool"])), None)
     target = getattr(data, "name", None) if target is None else target
     return "value" if target is None else str(target)
 

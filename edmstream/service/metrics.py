@@ -31,6 +31,7 @@ _REASONS = (
     "name_too_long",
     "too_many_channels",
     "too_many_streams",
+    "settings",
 )
 _RECENT = 86_400.0
 _TOTALS = {
