@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
 from edmstream import Monitor, Simplex, state
@@ -151,7 +152,7 @@ def test_hold_repeats_the_earlier_value():
         reference.learn_one(value := changes.get(minute, value))
     assert [(step.index, step.gap) for step in steps] == [(index, 0) for index in range(6)]
     assert steps[3].note == "the earlier value was held for 395 steps"
-    assert stream.monitor.forecaster.explain() == reference.explain()
+    np.testing.assert_equal(vars(stream.monitor.forecaster.explain()), vars(reference.explain()))
 
 
 def test_a_stray_stamp_does_not_fill_a_held_stream():
