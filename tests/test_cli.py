@@ -81,7 +81,7 @@ def test_other_channels(edmstream):
 
 def test_the_manuals_commands_run(edmstream):
     FRAME.to_csv("pump.csv", index=False)
-    FRAME.assign(pressure=henon(200)).to_csv("plant.csv", index=False)
+    FRAME.assign(valve=henon(200)).to_csv("plant.csv", index=False)
     FRAME.time.to_csv("failures.csv", index=False)
     page = Path(__file__).parents[1].joinpath("docs/cli.md").read_text()
     commands = re.findall(r"^edmstream (run .*?) *(?:#.*)?$", page, re.MULTILINE)
