@@ -217,6 +217,12 @@ def test_offsets_and_times_of_day(read):
         assert times[1] - times[0] == timedelta(seconds=1)
 
 
+@pytest.mark.parametrize("form", ["%m/%d/%Y %I:%M:%S %p", "%d-%b-%Y %H:%M:%S", "%a, %B %d, %Y at %I:%M:%S%p"])
+def test_every_hour_of_the_day(read, form):
+    times = pd.date_range("2024-03-13", periods=300, freq="593s")
+    assert read("".join(f'"{time:{form}}",1\n' for time in times)).time.tolist() == list(times)
+
+
 def test_a_dotted_clock_has_minutes_and_a_duration_has_days(read):
     assert read("t;v\n13.01.2024 06.30;1\n").time[0] == datetime(2024, 1, 13, 6, 30)
     times = read("elapsed,v\n0 days 06:00:00,1\n2 days 07:00:00,2\n").time

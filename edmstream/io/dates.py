@@ -33,6 +33,7 @@ _MONTH_NAME = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|no
 _TIME_OF_DAY = re.compile(
     r"(?:(\d{1,5}) days?,? )?(\d{1,5}):(\d\d)(?::(\d\d))?(?:[.,](\d+))?(?: ?([AP])M)?", re.IGNORECASE
 )
+_PLAIN_CLOCK = re.compile(r"(?<!\S)(\d\d?):(\d\d)(?::(\d\d))?(?: ?([AP])M)?$", re.IGNORECASE)
 _TIME_LIKE = re.compile(
     r"(?<![\w:])\d\d?:\d\d(:\d\d)?(?![\w:])|(?<![^\W_])(19|20)\d\d\D{1,3}\d|\D(19|20)\d\d$"
 )
@@ -168,7 +169,13 @@ def _parse(cell: str, order: str) -> datetime | None:
             return datetime(int(match["year"]), int(match["month"] or 3 * int(match["quarter"]) - 2), 1)
         if match := _MONTH_FIRST.fullmatch(cell):
             return datetime.strptime(cell.replace("/", "-"), "%m-%Y" if match[1] else "%b-%y")
-    return _in_words(cell) if _MONTH_NAME.search(cell) and re.search(r"\d", cell) else None
+    if not _MONTH_NAME.search(cell) or not re.search(r"\d", cell):
+        return None
+    # dateutil takes 30 µs a stamp, so where it can, it reads only the day, and each day once.
+    if (match := _PLAIN_CLOCK.search(cell)) and ":" not in (words := cell[: match.start()]):
+        day, clock = _in_words(words), _clock(match[0])
+        return datetime.combine(day, clock) if day and clock else None
+    return _in_words(cell)
 
 
 @lru_cache(maxsize=16)
@@ -188,12 +195,17 @@ def _clock(text: str) -> time | None:
     for spelling, usual in () if ":" in text[1:3] else _CLOCK_SPELLINGS:
         text = spelling.sub(usual, text)
     try:
+        if match := _PLAIN_CLOCK.fullmatch(text):
+            hour, half = int(match[1]), match[4]
+            hour = hour % 12 + 12 * (half in "Pp") if half and hour <= 12 else hour
+            return time(hour, int(match[2]), int(match[3] or 0))
         return time.fromisoformat(text)
     except ValueError:
         stamp = _in_words(text) if re.match(r"\d\d?(:| ?[AaPp][Mm])", text) else None
         return stamp.timetz() if stamp else None
 
 
+@lru_cache(maxsize=16)
 def _in_words(text: str) -> datetime | None:
     # A zone's abbreviation is ambiguous, and dateutil reads GMT+1 as an hour west: only offsets count.
     text = re.sub(r"(GMT|UTC)(?=[-+]\d)|@", "", text)
