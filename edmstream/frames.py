@@ -11,6 +11,8 @@ from edmstream.forecast.readings import rows
 from edmstream.step import Step
 from edmstream.times import Time, as_time, is_time_name, runs_backwards
 
+_SAVED_INDEX = "Unnamed: 0"  # what `read_csv` calls the row numbers that `to_csv` wrote
+
 
 def readings(data: Any, X: Any, target: Any, time: Any, events: bool) -> list[tuple[Any, Any, Time | None]]:
     """The arguments of `Monitor.update` for each row. See `Monitor.replay`."""
@@ -72,6 +74,13 @@ def _column(frame: pd.DataFrame, name: Any) -> "pd.Series[Any]":
 def _split(frame: pd.DataFrame, X: Any, target: Any, only_channels: bool) -> tuple[Any, Any]:
     """The values and the other channels."""
     numeric = frame.select_dtypes(["number", "bool"])
+    if (
+        target != _SAVED_INDEX
+        and numeric.shape[1] > 1
+        and _SAVED_INDEX in numeric
+        and _is_ordered(numeric[_SAVED_INDEX])
+    ):
+        numeric = numeric.drop(columns=_SAVED_INDEX)
     if only_channels:
         values = np.zeros(len(frame))
     else:

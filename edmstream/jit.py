@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
+# Where a count starts from a plain 0, each kernel that it is passed to is compiled twice.
+ZERO = cast(int, np.int64(0))
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

@@ -20,7 +20,7 @@ from edmstream.regime.watch import MAX_AGE, Finding, Watch
 from edmstream.space.history import as_number, check_names
 from edmstream.step import Alert, Status, Step
 from edmstream.timeline import Timeline
-from edmstream.times import Duration, Time, TimeLike, as_time, seconds
+from edmstream.times import Duration, Time, TimeLike, as_time, seconds, when
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -284,7 +284,7 @@ class Monitor(state.Stateful):
         began = None if now is None or math.isnan(tick) else self.clock.time_of(tick, now)
         message = finding.message
         if start != self.count - 1:
-            message += f" It began around {f'reading {start:,}' if began is None else began}."
+            message += f" It began around {when(began, start)}."
         return Alert(finding.kind, self.count - 1, now, start, began, finding.evidence, message)
 
     def _convert_false_alarms(self) -> None:

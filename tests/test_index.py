@@ -2,15 +2,18 @@
 
 import pickle
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edmstream import lanes
 from edmstream.space import cells, index
 from edmstream.space.embedding import Embedding
 from edmstream.space.history import History
 from edmstream.space.index import NeighbourIndex
+from edmstream.space.ranking import scan
 from tests import naive
 
 
@@ -22,7 +25,8 @@ def early_cells():
         patch.setattr(index, "BATCH", 5)
         patch.setattr(index, "UNSETTLED", 1)
         patch.setattr(index, "SLICE", 40)
-        patch.setattr(cells, "_SCAN_ADVANTAGE", 1)
+        for cost in ("_CALL_COST", "_NEIGHBOUR_COST", "_STATE_COST"):
+            patch.setattr(cells, cost, 0)
         yield
 
 
@@ -112,3 +116,45 @@ def test_faiss_is_shown_only_a_few_cells():
         probes.append((search._cells._chosen[: search._cells._faiss.nprobe] >= 0).sum())
     assert search._cells._faiss.ntotal > 20_000
     assert np.median(probes) < search._cells._faiss.nlist / 20
+
+
+@pytest.mark.parametrize("feed", FEEDS)
+def test_a_long_scan_equals_brute_force(feed):
+    rng = np.random.default_rng(0)
+    ys = np.where(rng.random(3000) < 0.002, np.nan, FEEDS[feed](rng, 3000))
+    for E, k, first in [(1, 1, 0), (3, 47, 2), (9, 5, 101), (26, 47, 25), (4, 700, 3), (2, 8, 2990)]:
+        embedding = Embedding([(0, lag) for lag in range(E)], 0.9 ** np.arange(E))
+        states = naive.states(ys, [(0, lag) for lag in range(E)])
+        query = states[~np.isnan(states).any(axis=1)][-1]
+        rows, squares = np.zeros(k, np.int64), np.full(k, np.inf)
+        space = (ys[None], embedding.channels, embedding.lags, embedding.weights, query)
+        found = scan(*space, first, 2995, rows, squares)
+        nearest, distances = naive.neighbours(states, query, range(first, 2996), k, embedding.weights)
+        assert rows.tolist() == [*nearest, *[-1] * (k - found)]
+        assert np.sqrt(squares[:found]).tolist() == distances.tolist()
+
+
+def test_cells_rest_while_they_lose_to_a_scan(monkeypatch):
+    monkeypatch.setattr(cells, "_CALL_COST", 10_000)
+    history = History(None)
+    search = NeighbourIndex(history, Embedding([(0, 0), (0, 1)]))
+    for y in np.random.default_rng(0).normal(size=400):
+        history.append(y)
+        search.refresh()
+        assert_exact(search, 3, history.size - 2)
+    assert not search._cells.worth_searching()
+
+
+def test_compiled_lanes_do_what_their_python_bodies_say():
+    def use(array):
+        mixed = (2.0 * lanes.load(array, 3) - 1.0) / (lanes.load(array, 9) + lanes.repeated(0.5))
+        mixed *= lanes.load(array, 0)
+        lanes.store(array, 12, mixed)
+        mask = lanes.within(lanes.load(array, 16), 0.4)
+        return lanes.summed(mixed), mask, lanes.bit_count(mask), lanes.bit_count(-1)
+
+    plain = np.random.default_rng(0).random((2, 12))
+    plain[1, 10] = np.nan
+    compiled = plain.copy()
+    assert numba.njit(use)(compiled) == pytest.approx(use(plain))
+    np.testing.assert_array_equal(compiled, plain)

@@ -1,3 +1,4 @@
+import io
 import json
 import math
 import pickle
@@ -264,3 +265,8 @@ def test_a_replaced_forecaster_learns_what_the_old_one_knew(first):
     direct.learn_one(CHAOS[700], {"other": 1.0})
     assert (step.status, step.index, monitor.level) == ("ok", 600, 0.5)
     assert step.forecast == direct.forecast(3)
+
+
+def test_row_numbers_that_pandas_saved_are_no_channel():
+    saved = pd.read_csv(io.StringIO(pd.DataFrame({"flow": CHAOS[:100]}).to_csv()))
+    pd.testing.assert_frame_equal(Monitor().replay(saved), Monitor().replay(saved["flow"]))

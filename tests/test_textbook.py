@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edmstream import Simplex, SMap
+from edmstream import Simplex, SMap, state
 from edmstream.space import index
 from tests import naive
 
@@ -207,3 +207,30 @@ def test_results_do_not_depend_on_whether_faiss_is_in_use(monkeypatch):
     np.testing.assert_array_equal(
         Simplex(E=1, capacity=1500).replay(frame[0], frame[[1]], horizon=2), scanned
     )
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_replay_in_batches_equals_the_loop(seed, monkeypatch):
+    monkeypatch.setattr("edmstream.forecast.simplex._SMALLEST_BATCH", 50)
+    rng = np.random.default_rng(seed)
+    ys, other = rng.normal(size=(2, 900)).cumsum(axis=1).round(rng.choice([0, 9]))
+    ys[rng.random(900) < rng.choice([0, 0.1])] = np.nan
+    ys[300:400] = other[300:400] = np.nan  # longer than a stored gap
+    ys[2], ys[500] = 1e9 * (seed % 3 == 0), 1e12  # a stray that is removed later, and one that never counts
+    ys[700:] += 1e7 * (seed % 5 == 0)  # a far level, which is confirmed
+    xs = [{"other": 100 * value} if seed % 2 else None for value in other]
+    settings = {
+        "E": [1, 3],
+        "tau": [1, 40],
+        "k": [None, 1, 9],
+        "exclusion": [0, 5, 80],
+        "capacity": [None, 30, 250],
+    }
+    looped = Simplex(**{name: values[rng.integers(len(values))] for name, values in settings.items()})
+    batched, horizon, expected = looped.clone(), int(rng.choice([1, 4])), []
+    for step, (y, x) in enumerate(zip(ys, xs, strict=True)):
+        looped.learn_one(y, x if step >= 120 else None)
+        expected.append(looped.forecast(horizon))
+    parts = [batched.replay(ys[:120], None, horizon), batched.replay(ys[120:], xs[120:], horizon)]
+    np.testing.assert_array_equal(np.concatenate(parts), expected)
+    assert state.dumps(batched) == state.dumps(looped)

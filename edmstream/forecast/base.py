@@ -10,7 +10,7 @@ import numpy as np
 from river.time_series import base
 
 from edmstream.arguments import require_integer
-from edmstream.forecast.readings import rows
+from edmstream.forecast.readings import Readings, as_column, rows
 from edmstream.jit import Floats
 from edmstream.space.history import Channels, History
 from edmstream.state import Stateful
@@ -95,13 +95,10 @@ class Forecaster(Stateful, base.Forecaster[Channels]):
     def replay(self, ys: Any, X: Any = None, horizon: int = 1) -> Floats:
         """Learn each reading in turn. Row t of the result is ``forecast(horizon)`` after reading t."""
         require_integer("horizon", horizon, 1, MAX_HORIZON)
-
-        def forecasts() -> Any:
-            for y, x in rows(ys, X):
-                self.learn_one(y, x)
-                yield from self._predict(int(horizon))[0]
-
-        return np.fromiter(forecasts(), float).reshape(-1, horizon)
+        targets = as_column(ys)
+        forecasts = np.empty((len(targets), horizon))
+        self._replay(rows(targets, X), forecasts)
+        return forecasts
 
     def recall(self) -> Iterator[tuple[int, float, Channels | None]]:
         """What it remembers, oldest first, as the arguments of `skip` and then `learn_one` for each step."""
@@ -118,6 +115,12 @@ class Forecaster(Stateful, base.Forecaster[Channels]):
     @abc.abstractmethod
     def explain(self) -> Explanation:
         """How the next reading's forecast is made."""
+
+    def _replay(self, readings: Readings, forecasts: Floats) -> None:
+        """Take a reading for each row of `forecasts`, and fill that row."""
+        for row, (y, x) in zip(forecasts, readings, strict=False):
+            self.learn_one(y, x)
+            row[:] = self._predict(len(row))[0]
 
     def _stored(self) -> Iterator[tuple[int, float, Channels]]:
         """Each stored step, with its reading and its other channels."""

@@ -10,6 +10,8 @@ import pandas as pd
 from edmstream.jit import Floats
 from edmstream.space.history import Channels, as_number
 
+Readings = Iterator[tuple[float, Channels | None]]
+
 _CHUNK = 4096
 
 
@@ -27,7 +29,7 @@ def as_column(values: Any, name: object = "ys") -> Floats:
     return np.array([as_number(value, name) for value in array.tolist()], float)
 
 
-def rows(ys: Any, X: Any = None) -> Iterator[tuple[float, Channels | None]]:
+def rows(ys: Any, X: Any = None) -> Readings:
     """Each reading as ``(y, x)``. Everything is checked before the first is given.
 
     `X` is a frame, a mapping of names to columns, a sequence of mappings, or an array of numbered columns.

@@ -1,13 +1,24 @@
 """Simplex projection: the weighted mean of what followed the nearest states."""
 
 import math
+from itertools import islice, pairwise
 
 import numpy as np
 
+from edmstream.forecast.readings import Readings
 from edmstream.forecast.textbook import PerChannel, Textbook, with_outcomes
 from edmstream.jit import Floats, Ints, kernel
+from edmstream.space.batch import Boxes
+from edmstream.space.embedding import Embedding
 
 NEAREST_FLOOR = 1e-9  # of the target's spread: nearer than this is an exact match
+
+# A replay is searched in batches where that is quicker: many readings, few coordinates and few neighbours.
+_SMALLEST_BATCH = 2048
+_LARGEST_BATCH = 65_536
+_LIBRARY_PER_READING = 8
+_MOST_COORDINATES = 8
+_MOST_NEIGHBOURS = 64
 
 
 class Simplex(Textbook):
@@ -53,15 +64,84 @@ class Simplex(Textbook):
     ) -> None:
         super().__init__(E, tau, k, exclusion, capacity, scale)
 
+    def _replay(self, readings: Readings, forecasts: Floats) -> None:
+        while len(forecasts):
+            library = self._history.size
+            part = forecasts[: min(max(library, _SMALLEST_BATCH), max(library // 2, _LARGEST_BATCH))]
+            if (
+                len(part) >= max(_SMALLEST_BATCH, library // _LIBRARY_PER_READING)
+                and len(self._index.embedding) <= _MOST_COORDINATES
+                and self._count() + part.shape[1] <= _MOST_NEIGHBOURS
+            ):
+                part = part[: self._replay_batch(readings, part)]
+            else:
+                super()._replay(readings, part)
+            forecasts = forecasts[len(part) :]
+        self._learn(at_once=True)
+
+    def _replay_batch(self, readings: Readings, forecasts: Floats) -> int:
+        """Store the readings, and then forecast each from the rows that it could see. Returns their number.
+
+        A reading that rewrites earlier rows or brings a new channel ends the batch.
+        """
+        history, index, k = self._history, self._index, self._count()
+        origin, revision, channels = history.origin, history.revision, len(history.names)
+        # The history drops old rows as it goes, so the batch keeps a table of its own.
+        values = np.hstack([history.values[:, : history.size], np.full((channels, len(forecasts)), np.nan)])
+        steps = np.pad(history.steps[: history.size], (0, len(forecasts)))
+        seen: list[int] = []  # for each reading: its row, and the first and last row of its library
+        scalings = {0: (index.embedding.weights, self._floor())}  # by the first reading that has them
+        ended = False
+        for count, (y, x) in enumerate(islice(readings, len(forecasts))):
+            self.latest = history.append(y, x)
+            if history.scales is not self._scales:
+                self._embed()
+                scalings[count] = (index.embedding.weights, self._floor())
+            if ended := history.revision != revision or len(history.names) != channels:
+                forecasts[count] = self._predict(forecasts.shape[1])[0]
+                break
+            row, dropped = history.size - 1, history.origin - origin
+            values[:, dropped + row], steps[dropped + row] = history.values[:, row], history.steps[row]
+            seen += (dropped + row, dropped + index.first, dropped + self._last())
+        views = np.array(seen, np.int64).reshape(-1, 3)
+        _forecast_batch(values, steps, index.embedding, views, scalings, k, forecasts[: len(views)])
+        return len(views) + ended
+
+    def _floor(self) -> float:
+        return NEAREST_FLOOR * self._history.scales[0]
+
     def _from_neighbours(self, found: int, k: int, channel: int, result: Floats) -> bool:
         history, index = self._history, self._index
         return project(
             history.values, channel, history.steps, history.size, index.rows, index.squares, found, k,
-            NEAREST_FLOOR * history.scales[0], result,
+            self._floor(), result,
         )  # fmt: skip
 
     def _weigh(self, distances: Floats) -> Floats:
-        return simplex_weights(distances, NEAREST_FLOOR * self._history.scales[0])
+        return simplex_weights(distances, self._floor())
+
+
+def _forecast_batch(
+    values: Floats,
+    steps: Ints,
+    embedding: Embedding,
+    views: Ints,
+    scalings: dict[int, tuple[Floats, float]],
+    k: int,
+    forecasts: Floats,
+) -> None:
+    """Fill a row of `forecasts` for each view: a row to forecast from, and the span of its library."""
+    whole = embedding.is_whole(values)
+    boxes = Boxes(values, embedding, np.flatnonzero(whole))
+    forecasts[:] = np.nan
+    for start, stop in pairwise([*scalings, len(views)]):
+        weights, floor = scalings[start]
+        waiting, wanted = start + np.flatnonzero(whole[views[start:stop, 0]]), k + forecasts.shape[1] - 1
+        while len(waiting):
+            origins = views[waiting, 0]
+            rows, squares = boxes.search(origins, wanted, weights, spans=views[waiting, 1:])
+            short = _project_each(values, steps, origins, rows, squares, k, floor, waiting, forecasts)
+            waiting, wanted = waiting[:short], 2 * wanted
 
 
 @kernel
@@ -110,3 +190,31 @@ def project(
         result[0, step], result[1, step] = weighted_moments(outcomes, simplex_weights(distances, floor))
         enough &= len(outcomes) == k
     return enough
+
+
+@kernel
+def _project_each(
+    values: Floats,
+    steps: Ints,
+    origins: Ints,
+    rows: Ints,
+    squares: Floats,
+    k: int,
+    floor: float,
+    places: Ints,
+    forecasts: Floats,
+) -> int:
+    """`project` from each origin to its place in `forecasts`.
+
+    The places that need more neighbours move to the front. Returns their number.
+    """
+    result, short = np.empty((2, forecasts.shape[1])), 0
+    for i in range(len(origins)):
+        enough = project(
+            values, 0, steps, origins[i] + 1, rows[i], squares[i], rows.shape[1], k, floor, result
+        )
+        for step in range(forecasts.shape[1]):
+            forecasts[places[i], step] = result[0, step]
+        places[short] = places[i]
+        short += not enough and rows[i, -1] >= 0
+    return short

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from edmstream.jit import Floats, Ints, fast_kernel, kernel
+from edmstream.lanes import LANES, load, padded, repeated, store, summed
 
 _RANK_TOLERANCE = 1e-11
 _FAINTEST = 100.0  # weights below exp(-100) are 0, which keeps slow subnormal numbers out
@@ -33,25 +34,49 @@ def absorb(triangle: Floats, block: Floats, count: int) -> None:
     """Fold ``block[:, :count]``, one weighted observation a column, into `triangle`. Overwrites `block`.
 
     An observation is the weight times: 1, each coordinate, and the outcome. A triangle may be wider than
-    it is tall, to hold several outcomes; `block` is then left with their residuals.
+    it is tall, to hold several outcomes; `block` is then left with their residuals. Its width is `padded`.
     """
+    for j in range(len(block)):
+        for i in range(count, padded(count)):
+            block[j, i] = 0.0
     for j in range(len(triangle)):
-        below = 0.0
-        for i in range(count):
-            below += block[j, i] * block[j, i]
-        if below < 1e-280:
-            continue
-        length = math.sqrt(triangle[j, j] ** 2 + below)
-        head = triangle[j, j] + length
-        for other in range(j + 1, triangle.shape[1]):
-            product = head * triangle[j, other]
-            for i in range(count):
-                product += block[j, i] * block[other, i]
-            product /= head * length
+        _reflect(triangle, block, j, count)
+
+
+@fast_kernel
+def penalise(triangle: Floats, penalties: Floats) -> Floats:
+    """`absorb` an observation for each input, in which it alone is not 0. Returns the block."""
+    block = np.zeros((triangle.shape[1], padded(len(triangle))))
+    for j in range(len(triangle)):
+        block[j, j] = penalties[j]
+        _reflect(triangle, block, j, j + 1)
+    return block
+
+
+@fast_kernel
+def _reflect(triangle: Floats, block: Floats, j: int, count: int) -> None:
+    """Householder's reflection of row `j` of `block` into the triangle, applied to four rows at a time."""
+    width, last, head, length = block.shape[1], triangle.shape[1] - 1, 0.0, 0.0
+    for first in range(j, last + 1, 4):
+        a = b = c = d = repeated(0.0)
+        for i in range(0, count, LANES):
+            own = load(block, j * width + i)
+            a += own * load(block, first * width + i)
+            b += own * load(block, min(first + 1, last) * width + i)
+            c += own * load(block, min(first + 2, last) * width + i)
+            d += own * load(block, min(first + 3, last) * width + i)
+        products = (summed(a), summed(b), summed(c), summed(d))
+        if first == j:
+            if products[0] < 1e-280:
+                return
+            length = math.sqrt(triangle[j, j] ** 2 + products[0])
+            head, triangle[j, j] = triangle[j, j] + length, length
+        for other in range(max(first, j + 1), min(first + 3, last) + 1):
+            product = (head * triangle[j, other] + products[other - first]) / (head * length)
             triangle[j, other] = product * head - triangle[j, other]
-            for i in range(count):
-                block[other, i] -= product * block[j, i]
-        triangle[j, j] = length
+            for i in range(0, count, LANES):
+                at = other * width + i
+                store(block, at, load(block, at) - product * load(block, j * width + i))
 
 
 @kernel
@@ -68,10 +93,10 @@ def solve(triangle: Floats, ridge: float, fit: Floats) -> float:
         for i in range(1, j + 1):
             centred += triangle[i, j] ** 2
     if ridge > 0:
-        penalty = np.zeros((size + 1, size))
+        penalties = np.zeros(size + 1)
         for j in range(1, size):
-            penalty[j, j] = math.sqrt(ridge * centred / (size - 1))
-        absorb(triangle, penalty, size)
+            penalties[j] = math.sqrt(ridge * centred / (size - 1))
+        penalise(triangle, penalties)
     floor = _RANK_TOLERANCE * math.sqrt(uncentred + centred)
     full_rank = True
     for j in range(1, size):
@@ -178,7 +203,7 @@ def fold_neighbours(
 ) -> Floats:
     """The triangle behind `fit_neighbours`, with states centred on `query` and outcomes on the first."""
     size, count = len(lags) + 2, len(rows)
-    triangle, block = np.zeros((size, size)), np.empty((size, count))
+    triangle, block = np.zeros((size, size)), np.empty((size, padded(count)))
     for i in range(count):
         block[0, i] = weights[i]
         for j in range(len(lags)):

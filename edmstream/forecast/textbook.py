@@ -125,11 +125,11 @@ class Textbook(Forecaster):
 
     def _last(self) -> int:
         """The row of the newest state that may be a neighbour."""
-        return self._history.row_before(int(self.exclusion) + 1)
+        history = self._history
+        return history.row_before(int(self.exclusion) + 1) if self.exclusion else history.size - 2
 
     def _predict(self, horizon: int) -> tuple[list[float], list[float]]:
-        last = self._last() if self.exclusion else self._history.size - 2
-        forecasts, spreads = self._project(None, horizon, 0, last).tolist()
+        forecasts, spreads = self._project(None, horizon, 0, self._last()).tolist()
         return forecasts, spreads
 
     def _project(self, query: Floats | None, horizon: int, channel: int, last: int) -> Floats:

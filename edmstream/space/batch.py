@@ -22,18 +22,35 @@ def nearest(
     Every state must be whole. Rows within `exclusion` of the origin are passed over, the origin included.
     Equal distances go to the row nearer in time, then to the earlier. Spare places hold -1 and infinity.
     """
-    rows, squares = np.full((len(origins), k), -1, np.int64), np.full((len(origins), k), np.inf)
-    if len(library):
-        # Time is one more coordinate, which counts only among equal states.
-        points = np.empty((len(embedding) + 1, len(library)))
-        points[:-1], points[-1] = embedding.states(values, library).T, library
-        weights = np.abs(embedding.weights)
-        nodes, boxes = _split(points, weights, _LEAF_PER_COORDINATE * len(embedding))
-        queries = np.ascontiguousarray(embedding.states(values, origins))
-        _search(
-            points, weights, nodes, boxes, queries, np.ascontiguousarray(origins), exclusion, rows, squares
-        )
+    rows, squares = Boxes(values, embedding, library).search(origins, k, embedding.weights, exclusion)
     return rows, np.sqrt(squares, out=squares)
+
+
+class Boxes:
+    """The whole states at the rows `library`, in nested boxes."""
+
+    def __init__(self, values: Floats, embedding: Embedding, library: Ints) -> None:
+        self._values, self._embedding = values, embedding
+        # Time is one more coordinate, which counts only among equal states.
+        self._points = np.empty((len(embedding) + 1, len(library)))
+        self._points[:-1], self._points[-1] = embedding.states(values, library).T, library
+        if len(library):
+            leaf = _LEAF_PER_COORDINATE * len(embedding)
+            self._nodes, self._boxes = _split(self._points, np.abs(embedding.weights), leaf)
+
+    def search(
+        self, origins: Ints, k: int, weights: Floats, exclusion: int = 0, spans: Ints | None = None
+    ) -> tuple[Ints, Floats]:
+        """As `nearest`, with distances squared. `spans` holds the first and last row each may use."""
+        rows, squares = np.full((len(origins), k), -1, np.int64), np.full((len(origins), k), np.inf)
+        if self._points.size:
+            queries = np.ascontiguousarray(self._embedding.states(self._values, origins))
+            limits = np.empty((len(origins), 3), np.int64)
+            limits[:, 0], limits[:, 1:] = origins, (0, _NOW) if spans is None else spans
+            _search(
+                self._points, weights, self._nodes, self._boxes, queries, limits, exclusion, rows, squares
+            )
+        return rows, squares
 
 
 @kernel
@@ -78,7 +95,7 @@ def _search(
     nodes: Ints,
     boxes: Floats,
     queries: Floats,
-    origins: Ints,
+    limits: Ints,
     exclusion: int,
     rows: Ints,
     squares: Floats,
@@ -87,15 +104,15 @@ def _search(
     waiting, bounds, block = np.empty(len(nodes), np.int64), np.empty(len(nodes)), np.empty(points.shape[1])
     labels, ranked, least = np.empty(last + 1, np.int64), np.empty(last + 1), np.empty(last + 1)
     places = np.empty(len(block) + 1, np.uint64)
-    for q in range(len(origins)):
-        origin = origins[q]
+    for q in range(len(limits)):
+        origin, earliest, latest = limits[q, 0], float(limits[q, 1]), float(limits[q, 2])
         for i in range(last + 1):
             labels[i], ranked[i], least[i] = -1, np.inf, np.inf
         waiting[0], bounds[0], depth = 0, 0.0, 1
         while depth:
             depth -= 1
             node, bound = waiting[depth], bounds[depth]
-            if bound > ranked[last]:
+            if bound > ranked[last] or boxes[node, time, 0] > latest or boxes[node, time, 1] < earliest:
                 continue
             if bound == ranked[last]:
                 apart = max(boxes[node, time, 0] - origin, origin - boxes[node, time, 1], 0.0)
@@ -117,7 +134,10 @@ def _search(
             # Unsigned indices spare the check for negative ones, which would stop the loops vectorising.
             start, count = np.uint64(nodes[node, 0]), np.uint64(nodes[node, 1] - nodes[node, 0])
             for u in range(count):
-                block[u] = 0.0
+                row = points[time, start + np.uint64(u)]
+                block[u] = (
+                    0.0 if (earliest <= row) & (row <= latest) & (abs(row - origin) > exclusion) else np.nan
+                )
             for j in range(time):
                 at, weight = queries[q, j], weights[j]
                 for u in range(count):
@@ -128,14 +148,12 @@ def _search(
                 near += np.uint64(block[u] <= bar)
             # Lowering the bar takes no branch, and leaves few states to offer.
             for u in range(near):
-                place = places[u]
-                square = block[place] if abs(points[time, start + place] - origin) > exclusion else np.inf
-                block[place] = square
+                square = block[places[u]]
                 for i in range(last + 1):
                     least[i], square = min(least[i], square), max(least[i], square)
             for u in range(near):
                 square = block[places[u]]
-                if square <= least[last] and square < np.inf:
+                if square <= least[last]:
                     later = int(points[time, start + places[u]]) - origin
                     offer(labels, ranked, _NOW - 2 * abs(later) - (later > 0), square)
         for i in range(last + 1):

@@ -23,9 +23,13 @@ _GROWTH = 1.5
 _CLIP = 1e15  # keeps float32 squares finite, and only ever shortens a distance
 _RELATIVE_ERROR = 1e-4
 _ROUNDING = 2.5e-7  # float32 error of a distance, per unit of the query's norm
-_SCAN_ADVANTAGE = 40  # coordinates scanned in the time FAISS takes for one state
 _PADDING = 12  # FAISS skips cells numbered -1, which is quicker than setting nprobe for each search
 _WIDEST = 512  # spare candidates beyond which a scan is quicker
+
+# Costs, in rows scanned: of a call to FAISS, of each neighbour asked for, and of each state in its cells.
+_CALL_COST, _NEIGHBOUR_COST, _STATE_COST = 12_000, 350, 10
+_PATIENCE = 16.0  # scans' worth of time that the cells may lose before they rest
+_REST = 1000  # searches
 
 
 class Cells:
@@ -65,6 +69,8 @@ class Cells:
         self._reach = 1.0
         self._spare = 2
         self._probes = 1
+        self._successes = self._resting = 0
+        self._credit = _PATIENCE
         self._allocate(0)
 
     def reweigh(self) -> float:
@@ -98,32 +104,32 @@ class Cells:
             faiss.omp_set_num_threads(threads)
         self.stop = stop
 
+    def worth_searching(self) -> bool:
+        """Whether to use the cells now. They rest for a while when scans would have been quicker."""
+        self._resting -= 1
+        return self._resting < 0
+
     def search(self, query: Floats, first: int, last: int, rows: Ints, squares: Floats) -> int:
         """Offer the nearest states to a ranking, and return its length; -1 if a scan would be quicker."""
         history, embedding = self._history, self._embedding
-        budget = (self.stop - self.start) * (len(query) + 2) // _SCAN_ADVANTAGE
-        reach = self._reach
-        while self._spare <= _WIDEST:
-            probes, unprobed, rounding = _choose(
+        size, reach, found, cost = self.stop - self.start, self._reach, -1, 0
+        while found < 0 and self._spare <= _WIDEST:
+            probes, states, unprobed, rounding = _choose(
                 query, self._frame, self._centroids, self._radii, self._counts, squares, self._stretch,
-                reach, budget, self._point, self._chosen,
+                reach, self._point, self._chosen,
             )  # fmt: skip
-            if probes < 0:
+            if _STATE_COST * states > size:
                 self._reach *= 0.99
-                return -1
+                break
             width = len(rows) + self._spare
-            if width > len(self._ids):
-                self._allocate(2 * width)
-            if not probes <= self._probes <= 2 * probes + _PADDING:
-                self._faiss.nprobe = self._probes = min(probes + _PADDING // 2, len(self._chosen))
-            point, chosen, unused, near, ids = self._pointers
-            self._faiss.search_preassigned_c(1, point, width, chosen, unused, near, ids, False)
-            count, needed, radius = _rank(
+            cost += _CALL_COST + _NEIGHBOUR_COST * width + _STATE_COST * states
+            self._propose(probes, width)
+            length, radius = _rank(
                 history.values, embedding.channels, embedding.lags, self.weights, query, self._ids,
                 self._near, width, self._latest, self._earlier, self.start - history.origin, first, last,
                 self._stretch, rounding, rows, squares,
             )  # fmt: skip
-            if needed > width:
+            if length < 0:
                 self._spare = 2 * self._spare + len(rows) // 8
             elif radius >= unprobed and unprobed < math.inf:
                 self._reach, reach = self._reach * 1.1, math.inf
@@ -133,12 +139,26 @@ class Cells:
                 self._successes += 1
                 if self._successes % 16 == 0 and self._spare > 2:
                     self._spare -= 1 + self._spare // 16
-                return count
-        self._spare -= 8
-        return -1
+                found = length
+        if self._spare > _WIDEST:
+            self._spare -= 8
+        self._credit += 1 - (cost if found >= 0 else cost + size + _CALL_COST // 2) / size
+        if self._credit < 0:
+            self._credit, self._resting = _PATIENCE / 2, _REST
+        elif self._credit > _PATIENCE:
+            self._credit = _PATIENCE
+        return found
+
+    def _propose(self, probes: int, width: int) -> None:
+        """Have FAISS find `width` candidates in the first `probes` chosen cells."""
+        if width > len(self._ids):
+            self._allocate(2 * width)
+        if not probes <= self._probes <= 2 * probes + _PADDING:
+            self._faiss.nprobe = self._probes = min(probes + _PADDING // 2, len(self._chosen))
+        point, chosen, unused, near, ids = self._pointers
+        self._faiss.search_preassigned_c(1, point, width, chosen, unused, near, ids, False)
 
     def _allocate(self, width: int) -> None:
-        self._successes = 0
         self._near: Singles = np.zeros(width + 1, np.float32)
         self._ids: Ints = np.zeros(width + 1, np.int64)
         arrays = (self._point, self._chosen, self._unused, self._near, self._ids)
@@ -242,14 +262,13 @@ def _choose(
     ranked: Floats,
     stretch: float,
     reach: float,
-    budget: int,
     point: Singles,
     chosen: Ints,
-) -> tuple[int, float, float]:
+) -> tuple[int, int, float, float]:
     """Choose the cells within the ranking's bar, or within `reach` radii of the home cell if that is less.
 
-    Returns their number (-1 if they hold over `budget` states), the least distance to any other cell, and
-    the error that float32 can put into a distance.
+    Returns their number, the states in them, the least distance to any other cell, and the error that
+    float32 can put into a distance.
     """
     squares, bounds, centroid = np.empty(len(radii)), np.empty(len(radii)), np.empty(len(query))
     home = _place(query, frame, centroids, point, squares)
@@ -280,7 +299,7 @@ def _choose(
                 states += counts[cell]
     for i in range(probes, min(2 * probes + _PADDING, len(chosen))):
         chosen[i] = -1
-    return (probes if states <= budget else -1), unprobed, rounding
+    return probes, states, unprobed, rounding
 
 
 @kernel
@@ -308,11 +327,11 @@ def _rank(
     rounding: float,
     rows: Ints,
     squares: Floats,
-) -> tuple[int, int, float]:
+) -> tuple[int, float]:
     """Offer FAISS's candidates until the rest are too far.
 
-    Returns the ranking's length, how many candidates that took (more than `width` if they ran out), and the
-    radius in the cells beyond which nothing can enter.
+    Returns the ranking's length, or -1 if the candidates ran out first, and the radius in the cells beyond
+    which nothing can enter.
     """
     needed = 0
     while needed < width and ids[needed] >= 0:
@@ -326,4 +345,4 @@ def _rank(
                     break
                 link = earlier[link]
         needed += 1
-    return filled(rows), needed + 1, _widened(squares[-1], stretch, rounding)
+    return filled(rows) if needed < width else -1, _widened(squares[-1], stretch, rounding)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edmstream.jit import Floats, Ints, kernel
 from edmstream.state import Stateful
@@ -29,6 +30,13 @@ class Embedding(Stateful):
         """The state at each of `rows`, none of which may be below `span`."""
         states: Floats = values[self.channels, np.asarray(rows)[..., None] - self.lags]
         return states
+
+    def is_whole(self, values: Floats) -> NDArray[np.bool_]:
+        """For each row, whether its state has no missing value."""
+        whole = np.arange(values.shape[1]) >= self.span
+        for channel, lag in zip(self.channels, self.lags, strict=True):
+            whole &= np.roll(np.isfinite(values[channel]), lag)
+        return whole
 
     def labels(self, names: Sequence[Any]) -> list[str]:
         """A name such as ``pressure(t-2)`` for each coordinate."""

@@ -156,8 +156,8 @@ class History(Rows):
         Raises ValueError, and stores nothing, if a value is not a number.
         """
         value = y if type(y) is float else as_number(y)
-        others = () if x is None else self._read(x)
-        if value == value or any(other == other for other in others):
+        others = None if x is None else self._read(x)
+        if value == value or (others and any(other == other for other in others)):
             self._gap = 0
         elif self._gap < self.longest_gap:
             self._gap += 1
@@ -165,9 +165,14 @@ class History(Rows):
             self.step += 1
             return math.nan
         row = self.add_row()
-        value = self._store(0, row, value)
-        for channel, other in enumerate(others, 1):
-            self._store(channel, row, other)
+        self.values[0, row] = value
+        if not self._screens[0].is_familiar(value):
+            value = self._screen(0, row, value)
+        if others:
+            self.values[1:, row] = others
+            for channel, screen in enumerate(self._screens[1:], 1):
+                if not screen.is_familiar(others[channel - 1]):
+                    self._screen(channel, row, others[channel - 1])
         if self.origin + row >= self._rescale_at:
             self._rescale()
         return value
@@ -183,7 +188,9 @@ class History(Rows):
         if not hasattr(x, "items"):
             raise ValueError(f"x must map channel names to values; got {x!r:.60}")
         names = self.names[1:]
-        values = [x.get(name) for name in names]
+        values = [*map(x.get, names)]
+        if len(x) == len(names) and {*map(type, values)} == {float}:
+            return values  # type: ignore[return-value]
         if self._open and (len(x) != len(values) or any(value is None for value in values)):
             new = {name: value for name, value in x.items() if name not in names}
             check_names([*names, *new])
@@ -200,11 +207,12 @@ class History(Rows):
         self.scales = [*self.scales, 0.0]
         self._screens.append(Screen())
 
-    def _store(self, channel: int, row: int, value: float) -> float:
+    def _screen(self, channel: int, row: int, value: float) -> float:
+        """Keep or blank an unfamiliar value that was just stored, and return what is left."""
         screen = self._screens[channel]
         if not screen.admit(value, self.origin + row):
+            self.values[channel, row] = math.nan
             return math.nan
-        self.values[channel, row] = value
         if screen.doubted:
             for earlier, confirmed in screen.doubted:
                 if earlier >= self.origin:
@@ -238,6 +246,7 @@ def robust_spread(ordered: Floats) -> float:
 @kernel
 def outcome(series: Floats, steps: Ints, size: int, row: int, ahead: int) -> float:
     """The value `ahead` steps after `row`, or NaN if it is not known."""
-    if row + ahead < size and steps[row + ahead] - steps[row] == ahead:
-        return float(series[row + ahead])
-    return math.nan
+    # With no branch, numba need not count references to the arrays at each call.
+    later = min(row + ahead, size - 1)
+    value, known = float(series[later]), (later == row + ahead) & (steps[later] - steps[row] == ahead)
+    return value if known else math.nan

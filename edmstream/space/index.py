@@ -11,7 +11,7 @@ from edmstream.space.history import LONGEST_GAP, Rows
 from edmstream.space.ranking import restart, scan
 from edmstream.state import Stateful
 
-INDEX_FROM = 12_000  # a scan of fewer states takes less time than a call to FAISS
+INDEX_FROM = 24_000  # a scan of fewer states takes less time than a call to FAISS
 BATCH = 256
 SLICE = 4096
 UNSETTLED = LONGEST_GAP  # the newest rows stay out of the cells, and may be rewritten freely
@@ -89,7 +89,7 @@ class NeighbourIndex(Stateful):
         if first < (oldest := self.first):
             first = oldest
         cells = self._cells and self._usable_cells()
-        unindexed = cells.stop - history.origin if cells else 0
+        unindexed = cells.stop - history.origin if cells and cells.worth_searching() else 0
         found = restart(
             history.values, embedding.channels, embedding.lags, embedding.weights, self.query, now, first,
             unindexed, last, self.rows, self.squares,
@@ -98,7 +98,7 @@ class NeighbourIndex(Stateful):
             found = cells.search(self.query, first, last, self.rows, self.squares)
             if found < 0:
                 space = (history.values, embedding.channels, embedding.lags, embedding.weights, self.query)
-                found = scan(*space, first, min(last, unindexed - 1), self.rows, self.squares)
+                found = scan(*space, first, last, self.rows, self.squares)
         return found if found > 0 else 0
 
     def _usable_cells(self) -> Cells | None:

@@ -6,11 +6,13 @@ exceed, so the last square is always the bar to beat.
 
 import numpy as np
 
-from edmstream.jit import Floats, Ints, kernel
-from edmstream.space.embedding import read_state, squared_distance, squared_distances
+from edmstream.jit import ZERO, Floats, Ints, kernel
+from edmstream.lanes import LANES, Lanes, bit_count, load, repeated, store, within
+from edmstream.space.embedding import read_state, squared_distance
 
-_BLOCK = 2048
-_GROUP = 32
+_BLOCK = 64 * LANES
+_FIRST_BLOCK = 128
+_INFINITE = 0x7FF << 52
 
 
 @kernel
@@ -43,23 +45,156 @@ def scan(
     rows: Ints,
     squares: Floats,
 ) -> int:
-    """Offer every state from `last` back to `first`, and return the length of the list."""
-    block = np.empty(_BLOCK)
-    for stop in range(last + 1, first, -_BLOCK):
-        start = max(first, stop - _BLOCK)
-        squared_distances(values, channels, lags, weights, query, start, block[: stop - start])
-        # A group becomes a mask of its near states in a few vector instructions. A constant length would be
-        # unrolled instead.
-        for group in range((stop - start - 1) // _GROUP, -1, -1):
-            bottom, bar, near = np.uint64(group * _GROUP), squares[-1], 0
-            for i in range(min(_GROUP, stop - start - group * _GROUP)):
-                near |= int(block[bottom + np.uint64(i)] <= bar) << i
-            while near:
-                i = (int(np.float64(near).view(np.int64)) >> 52) - 1023  # the highest bit that is set
-                near ^= 1 << i
-                if block[group * _GROUP + i] <= squares[-1]:
-                    offer(rows, squares, start + group * _GROUP + i, block[group * _GROUP + i])
-    return filled(rows)
+    """Replace the list by the nearest states from `first` to `last` within its bar. Returns its length."""
+    k, bar, count = len(rows), squares[-1], ZERO
+    pool_rows, pool = np.empty(2 * k + _BLOCK + LANES, np.int64), np.empty(2 * k + _BLOCK + 2 * LANES)
+    totals = np.empty(_BLOCK)
+    stop, size = last + 1, _FIRST_BLOCK
+    while stop - first >= LANES and bar >= 0:
+        groups = min(size, stop - first) // LANES
+        alive = _measure(values, channels, lags, weights, query, stop, groups, bar, totals)
+        while alive:
+            group, alive = _pop_lowest(alive)
+            near = within(load(totals, group * LANES), bar)
+            for lane in range(LANES - 1, -1, -1):
+                pool_rows[np.uint64(count)] = stop - (group + 1) * LANES + lane
+                pool[np.uint64(count)] = totals[np.uint64(group * LANES + lane)]
+                count += near >> lane & 1
+        stop, size = stop - groups * LANES, min(2 * size, _BLOCK)
+        if count >= k + k // 2:
+            # The rows still to come are older, so they lose ties.
+            count, bar = k, _just_below(_keep_nearest(pool_rows, pool, count, k))
+    for row in range(min(stop, first + LANES) - 1, first - 1, -1):
+        pool_rows[count], pool[count] = row, squared_distance(values, channels, lags, weights, query, row)
+        count += pool[count] <= bar
+    if count > k:
+        _keep_nearest(pool_rows, pool, count, k)
+    count = min(count, k)
+    _put_in_order(pool_rows, pool, count, rows, squares)
+    return count
+
+
+@kernel
+def _pop_lowest(mask: int) -> tuple[int, int]:
+    return bit_count(~mask & (mask - 1)), mask & (mask - 1)
+
+
+@kernel
+def _measure(
+    values: Floats,
+    channels: Ints,
+    lags: Ints,
+    weights: Floats,
+    query: Floats,
+    stop: int,
+    groups: int,
+    bar: float,
+    totals: Floats,
+) -> int:
+    """Measure up to 64 groups of `LANES` rows, back from `stop`, and return a mask of those within `bar`.
+
+    `totals` gets their `squared_distance`, bit for bit. A group is dropped as soon as the coordinates so far
+    put all of it too far away.
+    """
+    alive = (1 << (groups - 1) << 1) - 1
+    for j in range(0, len(lags), 4):
+        a, b = (
+            _term(values, channels, lags, weights, query, j),
+            _term(values, channels, lags, weights, query, j + 1),
+        )
+        c, d = (
+            _term(values, channels, lags, weights, query, j + 2),
+            _term(values, channels, lags, weights, query, j + 3),
+        )
+        waiting, alive = alive, 0
+        while waiting:
+            group, waiting = _pop_lowest(waiting)
+            row = stop - (group + 1) * LANES
+            total = _square(values, row, a)
+            if j:
+                total += load(totals, group * LANES)
+            total = total + _square(values, row, b) + _square(values, row, c) + _square(values, row, d)
+            store(totals, group * LANES, total)
+            alive |= int(within(total, bar) != 0) << group
+    return alive
+
+
+@kernel
+def _term(
+    values: Floats, channels: Ints, lags: Ints, weights: Floats, query: Floats, j: int
+) -> tuple[int, float, float]:
+    """Coordinate `j` as its place in `values` at row 0, the query's value and its weight; 0 past the last."""
+    known = min(j, len(lags) - 1)
+    return (
+        channels[known] * values.shape[1] - lags[known],
+        query[known],
+        weights[known] if j == known else 0.0,
+    )
+
+
+@kernel
+def _square(values: Floats, row: int, term: tuple[int, float, float]) -> Lanes:
+    difference = (load(values, term[0] + row) - term[1]) * term[2]
+    return difference * difference
+
+
+@kernel
+def _just_below(square: float) -> float:
+    return float(np.int64(np.float64(square).view(np.int64) - 1).view(np.float64)) if square else -1.0
+
+
+@kernel
+def _count_within(pool: Floats, count: int, bar: float) -> int:
+    total = 0
+    for i in range(0, count, LANES):
+        total += bit_count(within(load(pool, i), bar))
+    return total
+
+
+@kernel
+def _keep_nearest(pool_rows: Ints, pool: Floats, count: int, k: int) -> float:
+    """Keep the `k` least of the pool as they lie, the earlier among equals, and return the largest kept."""
+    store(pool, count, repeated(np.nan))
+    # Squares order as their bits do, so halving the range of bits always ends. Counting takes no branch.
+    low, high, kept = -1, _INFINITE, count
+    while kept > k and high - low > 1:
+        middle = low + (high - low) // 2
+        found = _count_within(pool, count, np.int64(middle).view(np.float64))
+        low, high, kept = (middle, high, kept) if found < k else (low, middle, found)
+    bar = np.int64(high).view(np.float64)
+    while kept > k:
+        count -= 1
+        if pool[count] == bar:
+            pool[count], kept = np.nan, kept - 1
+    kept = start = 0
+    while kept < k:
+        near = within(load(pool, start), bar)
+        for lane in range(LANES):
+            pool_rows[np.uint64(kept)], pool[np.uint64(kept)] = (
+                pool_rows[np.uint64(start + lane)],
+                pool[np.uint64(start + lane)],
+            )
+            kept += near >> lane & 1
+        start += LANES
+    largest = 0.0
+    for i in range(k):
+        largest = max(largest, pool[i])
+    return largest
+
+
+@kernel
+def _put_in_order(pool_rows: Ints, pool: Floats, count: int, rows: Ints, squares: Floats) -> None:
+    """Make the pool the list. An entry's place is the number that are no farther, less later equals."""
+    store(pool, count, repeated(np.nan))
+    for i in range(count):
+        pool_rows[count + i] = _count_within(pool, count, pool[i]) - 1
+    for i in range(len(rows)):
+        rows[i], squares[i] = -1, squares[-1]
+    for i in range(count - 1, -1, -1):
+        place = np.uint64(pool_rows[count + i])
+        while rows[place] >= 0:
+            place -= np.uint64(1)
+        rows[place], squares[place] = pool_rows[i], pool[i]
 
 
 @kernel
@@ -101,6 +236,5 @@ def restart(
         if rows[i] >= 0 and first <= rows[i] + 1 <= last:
             square = squared_distance(values, channels, lags, weights, query, rows[i] + 1)
         bar = max(bar, square) if square == square else np.inf
-    for i in range(len(rows)):
-        rows[i], squares[i] = -1, bar
+    squares[-1] = bar
     return scan(values, channels, lags, weights, query, max(first, unindexed), last, rows, squares)

@@ -22,11 +22,15 @@ class Screen(Stateful):
         self.count = 0
         self.doubted: list[tuple[int, float]] = []
 
-    def admit(self, value: float, row: int) -> bool:
-        """Whether `value` counts. If it confirms earlier doubted readings, they stay in `doubted`."""
+    def is_familiar(self, value: float) -> bool:
+        """Whether `value` counts without more ado. Any other goes to `admit`."""
         if self.low <= value <= self.high and not self.doubted:
             self.count += 1
             return True
+        return False
+
+    def admit(self, value: float, row: int) -> bool:
+        """Whether `value` counts. If it confirms earlier doubted readings, they stay in `doubted`."""
         if not abs(value) <= LARGEST:
             return False
         if self.count >= _FEWEST_TO_JUDGE and self._is_absurd(value):

@@ -5,21 +5,15 @@ import math
 import numpy as np
 
 from edmstream.forecast.experts.trail import FILLED, OBSERVED
-from edmstream.jit import Floats, Ints, fast_kernel, kernel
+from edmstream.jit import ZERO, Floats, Ints, fast_kernel, kernel
+from edmstream.lanes import LANES, Lanes, load, repeated, store
 from edmstream.space.history import outcome
 
-SIZE = 48  # neighbours and the query. A constant, so that the loops over it unroll into vector code
+SIZE = 6 * LANES  # the neighbours, and then the query
 NEIGHBOURS = SIZE - 1
-_END = np.uint64(SIZE)
 _WIDTH = 12.0  # of the kernel, in mean squared distances to the neighbours
 _LEAST_RIDGE = 1e-10
 _STRAY = 8.0
-
-
-@kernel
-def _start(row: int) -> np.uint64:
-    """Where the upper triangle's row begins, in whole vectors. Unsigned indices need no wrap-around test."""
-    return np.uint64(row // 16 * 16)
 
 
 @kernel
@@ -38,31 +32,57 @@ def gather(
     ``outcomes[h, i]`` becomes what followed neighbour i after h + 1 steps, less the share `anchor` ** (h + 1)
     of its own value. A lone outcome far from all the others, a spike, counts as unknown.
     """
-    count = 0
+    observed, count = values[OBSERVED], ZERO
     for i in range(found):
-        if outcome(values[OBSERVED], steps, size, rows[i], 1) == values[OBSERVED, rows[i] + 1]:
-            kept[count] = rows[i]
-            count += 1
+        kept[count] = rows[i]
+        count += outcome(observed, steps, size, rows[i], 1) == observed[rows[i] + 1]
     share = 1.0
     for ahead in range(len(outcomes)):
         share *= anchor
-        total = squares = 0.0
-        known, farthest, reach, centre = 0, 0, 0.0, np.nan
+        line = outcomes[ahead]
         for i in range(count):
-            value = (
-                outcome(values[OBSERVED], steps, size, kept[i], ahead + 1) - share * values[FILLED, kept[i]]
-            )
-            outcomes[ahead, i] = value
-            if value == value:
-                centre = value if known == 0 else centre
-                known, total, squares = known + 1, total + value - centre, squares + (value - centre) ** 2
-        for i in range(count):
-            if abs(outcomes[ahead, i] - centre - total / known) > reach:
-                farthest, reach = i, abs(outcomes[ahead, i] - centre - total / known)
-        rest = squares - total * total / known - reach * reach * known / (known - 1)
-        if known > 8 and reach * reach > _STRAY * _STRAY * rest:
-            outcomes[ahead, farthest] = np.nan
+            line[i] = outcome(observed, steps, size, kept[i], ahead + 1) - share * values[FILLED, kept[i]]
+        _drop_stray(line, count)
     return count
+
+
+@kernel
+def _drop_stray(outcomes: Floats, count: int) -> None:
+    known, mean, variance = _moments(outcomes, count)
+    farthest, reach = 0, 0.0
+    for i in range(count):
+        if (outcomes[i] - mean) ** 2 > reach:
+            farthest, reach = i, (outcomes[i] - mean) ** 2
+    rest = known * variance - reach * known / (known - 1)
+    if known > 8 and reach > _STRAY * _STRAY * rest:
+        outcomes[farthest] = np.nan
+
+
+@fast_kernel
+def _moments(outcomes: Floats, count: int) -> tuple[int, float, float]:
+    """The number, mean and variance of the known outcomes."""
+    known, total, squares, centre = 0, 0.0, 0.0, np.nan
+    for i in range(count):
+        centre = outcomes[i]
+        if centre == centre:
+            break
+    for i in range(count):
+        is_known = outcomes[i] == outcomes[i]
+        offset = outcomes[i] - centre if is_known else 0.0
+        known, total, squares = known + is_known, total + offset, squares + offset * offset
+    return known, centre + total / known, max(squares / known - (total / known) ** 2, 0.0)
+
+
+@fast_kernel
+def _products(matrix: Floats, depth: int, i: int, column: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Over `depth` rows, the products of columns `i` to `i + 3` with the `LANES` columns from `column` on."""
+    a = b = c = d = repeated(0.0)
+    own = np.uint64(i)
+    for j in range(depth):
+        lanes = load(matrix, j * SIZE + column)
+        a, b = a + matrix[j, own] * lanes, b + matrix[j, own + np.uint64(1)] * lanes
+        c, d = c + matrix[j, own + np.uint64(2)] * lanes, d + matrix[j, own + np.uint64(3)] * lanes
+    return a, b, c, d
 
 
 @fast_kernel
@@ -77,86 +97,73 @@ def similarities(
     gram: Floats,
 ) -> None:
     """The kernel between the kept states, with the state at row `now` last. Fills the upper triangle."""
-    dimensions = (len(lags) + 3) // 4 * 4
-    offsets = np.zeros((dimensions, SIZE))
-    total = 0.0
+    offsets, norms, total = np.zeros((len(lags), SIZE)), np.zeros(SIZE), 0.0
     for j in range(len(lags)):
-        centre = values[channels[j], max(now - lags[j], 0)]
+        channel, lag, weight = np.uint64(channels[j]), lags[j], weights[j]
+        centre = values[channel, max(now - lag, 0)]
         for i in range(count):
-            offsets[j, i] = (values[channels[j], kept[i] - lags[j]] - centre) * weights[j]
-            total += offsets[j, i] ** 2
-    rate = count / (_WIDTH * total) if total > 0 else 0.0
-    line = np.empty(SIZE)
+            offsets[j, i] = (values[channel, np.uint64(kept[i] - lag)] - centre) * weight
+    for column in range(0, SIZE, LANES):
+        squares = repeated(0.0)
+        for j in range(len(lags)):
+            squares += load(offsets, j * SIZE + column) * load(offsets, j * SIZE + column)
+        store(norms, column, squares)
     for i in range(count):
-        for other in range(SIZE):
-            line[other] = 0.0
-        for group in range(dimensions // 4):
-            j = 4 * group
-            a, b, c, d = offsets[j, i], offsets[j + 1, i], offsets[j + 2, i], offsets[j + 3, i]
-            for other in range(_start(i), _END):
-                line[other] += (
-                    (offsets[j, other] - a) ** 2
-                    + (offsets[j + 1, other] - b) ** 2
-                    + (offsets[j + 2, other] - c) ** 2
-                    + (offsets[j + 3, other] - d) ** 2
-                )
-        for other in range(_start(i), _END):
-            gram[i, other] = 1 + 1 / (1 + rate * line[other])  # the first 1 is the unknown local mean
+        total += norms[i]
+    rate = count / (_WIDTH * total) if total > 0 else 0.0
+    for i in range(0, count, 4):
+        for column in range(i - i % LANES, SIZE, LANES):
+            products = _products(offsets, len(lags), i, column)
+            for row in range(4):
+                squares = norms[i + row] + load(norms, column) - 2.0 * products[row]
+                # The first 1 is the unknown local mean.
+                store(gram, (i + row) * SIZE + column, 1.0 + 1.0 / (1.0 + rate * squares))
 
 
 @fast_kernel
 def factorise(gram: Floats, count: int, ridge: float, factor: Floats) -> None:
-    """The upper Cholesky factor of the first `count` rows of `gram` plus `ridge`."""
-    line = np.empty(SIZE)
-    for i in range(count):
-        for other in range(_start(i), _END):
-            line[other] = gram[i, other]
-        for group in range(i // 4):
-            j = 4 * group
-            a, b, c, d = factor[j, i], factor[j + 1, i], factor[j + 2, i], factor[j + 3, i]
-            for other in range(_start(i), _END):
-                line[other] -= (
-                    a * factor[j, other]
-                    + b * factor[j + 1, other]
-                    + c * factor[j + 2, other]
-                    + d * factor[j + 3, other]
-                )
-        for j in range(i - i % 4, i):
-            a = factor[j, i]
-            for other in range(_start(i), _END):
-                line[other] -= a * factor[j, other]
-        line[i] = max(line[i], 0.0) + ridge
-        scale = 1 / math.sqrt(line[i])
-        for other in range(SIZE):
-            factor[i, other] = line[other] * scale if other >= i else 0.0
+    """The upper Cholesky factor of the first `count` rows of `gram` plus `ridge`, its diagonal inverted."""
+    for i in range(0, count, 4):
+        for column in range(i - i % LANES, SIZE, LANES):
+            products = _products(factor, i, i, column)
+            for row in range(4):
+                at = (i + row) * SIZE + column
+                store(factor, at, load(gram, at) - products[row])
+        # Four rows are finished together. Their own corner comes first, where a to d are the rows.
+        a = _inverse_root(factor[i, i], ridge)
+        ab, ac, ad = a * factor[i, i + 1], a * factor[i, i + 2], a * factor[i, i + 3]
+        b = _inverse_root(factor[i + 1, i + 1] - ab * ab, ridge)
+        bc, bd = b * (factor[i + 1, i + 2] - ab * ac), b * (factor[i + 1, i + 3] - ab * ad)
+        c = _inverse_root(factor[i + 2, i + 2] - ac * ac - bc * bc, ridge)
+        cd = c * (factor[i + 2, i + 3] - ac * ad - bc * bd)
+        d = _inverse_root(factor[i + 3, i + 3] - ad * ad - bd * bd - cd * cd, ridge)
+        for column in range(i - i % LANES, SIZE, LANES):
+            at = i * SIZE + column
+            first = a * load(factor, at)
+            second = b * (load(factor, at + SIZE) - ab * first)
+            third = c * (load(factor, at + 2 * SIZE) - ac * first - bc * second)
+            fourth = d * (load(factor, at + 3 * SIZE) - ad * first - bd * second - cd * third)
+            for row, lanes in enumerate((first, second, third, fourth)):
+                store(factor, at + row * SIZE, lanes)
+        factor[i, i], factor[i + 1, i + 1], factor[i + 2, i + 2], factor[i + 3, i + 3] = a, b, c, d
 
 
-@fast_kernel
-def moments(outcomes: Floats, count: int) -> tuple[float, float]:
-    """The mean and variance of the known outcomes."""
-    known, total, squares, centre = 0, 0.0, 0.0, np.nan
-    for i in range(count):
-        if outcomes[i] == outcomes[i]:
-            centre = outcomes[i] if known == 0 else centre
-            known, total, squares = (
-                known + 1,
-                total + (outcomes[i] - centre),
-                squares + (outcomes[i] - centre) ** 2,
-            )
-    return centre + total / known, max(squares / known - (total / known) ** 2, 0.0)
+@kernel
+def _inverse_root(pivot: float, ridge: float) -> float:
+    return 1 / math.sqrt(max(pivot, 0.0) + ridge)
 
 
 @fast_kernel
 def regress(factor: Floats, count: int, ridge: float, outcomes: Floats) -> tuple[float, float]:
     """The regression's mean and standard deviation at the query. Unknown outcomes bring no news."""
-    mean, _ = moments(outcomes, count)
+    mean = _moments(outcomes, count)[1]
     expected = np.zeros(SIZE)
     energy, unexplained = 0.0, 2.0
     for i in range(count):
         if outcomes[i] == outcomes[i]:
-            news = (outcomes[i] - mean - expected[i]) / factor[i, i]
-            for other in range(SIZE):
-                expected[other] += news * factor[i, other]
+            news = (outcomes[i] - mean - expected[i]) * factor[i, i]
+            for column in range(i - i % LANES, SIZE, LANES):
+                store(expected, column, load(expected, column) + news * load(factor, i * SIZE + column))
             energy += news * news
             unexplained -= factor[i, SIZE - 1] ** 2
     return mean + expected[SIZE - 1], math.sqrt(energy / count * (max(unexplained, 0.0) + ridge))
@@ -172,5 +179,5 @@ def ridge_for(noise: float, outcomes: Floats, gram: Floats, count: int) -> float
         matches += 1
     if matches >= 4 and agree:
         return _LEAST_RIDGE
-    variance = moments(outcomes, count)[1]
+    variance = _moments(outcomes, count)[2]
     return min(max(noise / variance, _LEAST_RIDGE), 1e3) if variance > 0 else 1.0

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from edmstream.forecast.experts.trail import FILLED, OBSERVED, OTHERS, Trail
-from edmstream.forecast.solver import absorb
-from edmstream.jit import Floats, Ints, fast_kernel, kernel
+from edmstream.forecast.solver import absorb, penalise
+from edmstream.jit import ZERO, Floats, Ints, fast_kernel, kernel
+from edmstream.lanes import LANES, load, padded, store
 from edmstream.space.history import outcome
 from edmstream.state import Stateful
 
@@ -72,10 +73,9 @@ class Linear(Stateful):
 
     def iterate(self, now: int, out: Floats) -> None:
         """Fill `out` by forecasting one step at a time, through the trail's scratch rows."""
-        values = self.trail.reserve(len(out))
-        for ahead in range(len(out)):
-            self.forecast(now + ahead, out[ahead : ahead + 1])
-            values[FILLED, now + ahead + 1] = out[ahead]
+        trail = self.trail
+        values = trail.reserve(len(out))
+        _iterate(values, trail.steps, trail.size, self._periods, self._centres, now, self.coefficients, out)
 
     def influences(self) -> Floats:
         """For each other channel, the share of the change's spread that its inputs account for."""
@@ -178,6 +178,22 @@ def _forecast(
 
 
 @kernel
+def _iterate(
+    values: Floats,
+    steps: Ints,
+    size: int,
+    periods: Ints,
+    centres: Floats,
+    now: int,
+    coefficients: Floats,
+    out: Floats,
+) -> None:
+    for ahead in range(len(out)):
+        _forecast(values, steps, size, periods, centres, now + ahead, coefficients, out[ahead : ahead + 1])
+        values[FILLED, now + ahead + 1] = out[ahead]
+
+
+@kernel
 def _take_in(
     values: Floats,
     steps: Ints,
@@ -192,7 +208,7 @@ def _take_in(
     inputs, horizon = len(triangle), len(residuals)
     block, line = np.empty((inputs + horizon, _BLOCK)), np.empty(inputs + horizon)
     for start in range(first, stop, _BLOCK):
-        count = 0
+        count = ZERO
         for row in range(start, min(start + _BLOCK, stop)):
             _inputs(values, steps, stop, periods, centres, row, line[:inputs])
             for ahead in range(horizon):
@@ -229,9 +245,9 @@ def _take_in(
 @fast_kernel
 def _solve(triangle: Floats, residuals: Floats, rows: float, ridges: Floats, coefficients: Floats) -> None:
     """Solve under the present `ridges`, each relative to its input's energy, and then revise them."""
-    inputs, horizon = len(triangle), len(residuals)
-    energies, penalty = np.zeros(inputs), np.zeros((inputs + horizon, inputs))
-    penalised, inverse = np.empty((inputs, inputs + horizon)), np.zeros((inputs, inputs))
+    inputs, horizon, width = len(triangle), len(residuals), padded(len(triangle))
+    energies, penalties = np.zeros(inputs), np.empty(inputs)
+    penalised, inverse = np.empty((inputs, inputs + horizon)), np.zeros((inputs, width))
     for i in range(inputs):
         for j in range(inputs + horizon):
             penalised[i, j] = triangle[i, j]
@@ -239,14 +255,15 @@ def _solve(triangle: Floats, residuals: Floats, rows: float, ridges: Floats, coe
             energies[j] += triangle[i, j] ** 2
     for j in range(inputs):
         energies[j] = energies[j] if energies[j] > 0 else 1.0
-        penalty[j, j] = math.sqrt(ridges[j] * energies[j])
-    absorb(penalised, penalty, inputs)
+        penalties[j] = math.sqrt(ridges[j] * energies[j])
+    penalty = penalise(penalised, penalties)
     for i in range(inputs - 1, -1, -1):
         inverse[i, i] = 1.0
         for j in range(i + 1, inputs):
             factor = penalised[i, j]
-            for other in range(inputs):
-                inverse[i, other] -= factor * inverse[j, other]
+            for other in range(j - j % LANES, width, LANES):
+                at = i * width + other
+                store(inverse, at, load(inverse, at) - factor * load(inverse, j * width + other))
         for other in range(inputs):
             inverse[i, other] /= penalised[i, i]
     evidence = np.zeros(inputs)

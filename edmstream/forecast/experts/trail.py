@@ -40,9 +40,12 @@ class Trail(Rows):
             self._gap += 1
             value = expected
         values[FILLED, row] = value
-        for channel in range(OTHERS, len(values)):
-            value = readings[channel - 1] if channel <= len(readings) else math.nan
-            values[channel, row] = value if value == value or not row else values[channel, row - 1]
+        if len(values) > OTHERS:
+            others = readings[1:] + [math.nan] * (len(values) - 1 - len(readings))
+            if row and math.isnan(sum(others)):
+                held = values[OTHERS:, row - 1].tolist()
+                others = [new if new == new else old for new, old in zip(others, held, strict=True)]
+            values[OTHERS:, row] = others
 
     def reserve(self, rows: int) -> Floats:
         """The values, with room for that many scratch rows."""
