@@ -6,7 +6,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "edmstream"
 LAYERS = [
-    "arguments jit state times",
+    "arguments jit lanes state times",
     "cadence clock events flatline hold patches signals step timeline",
     "space",
     "forecast",
