@@ -120,3 +120,12 @@ def test_gaps_in_time_and_absurd_readings_are_missing():
 def test_bad_input_is_named(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_a_long_series_is_scored_on_a_sample_unless_origins_are_given(monkeypatch):
+    series = with_noise(henon(4000), 0.05)
+    whole = scan_embedding(series, E=2).table.rho[0]
+    monkeypatch.setattr("edmstream.analysis.scans.MOST_SCORED", 1000)
+    for scan in (scan_embedding(series, E=2), scan_horizon(series, E=2, horizon=1)):
+        assert 0 < abs(scan.table.rho[0] - whole) < 0.003
+    assert scan_embedding(series, E=2, origins=slice(None)).table.rho[0] == whole

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from edmstream.analysis.projection import Attractor, correlation, estimate, rho_of_many, scores, shifted
-from edmstream.analysis.scans import LEVEL
+from edmstream.analysis.scans import LEVEL, MOST_SCORED
 from edmstream.analysis.surrogates import MAX_SURROGATES, Shifts, Surrogates, anomalies, seasons_of
 from edmstream.analysis.tables import TooLittleError, evenly, require_variation
 from edmstream.arguments import require_integer
@@ -104,8 +104,9 @@ class Link:
             self.lag = second if second < 0 else self.lag
 
         self._attractor = attractor = Attractor.of(followed, self.E, tau, exclusion)
+        self._scored = evenly(attractor.rows, MOST_SCORED)
         offsets = np.array(list(dict.fromkeys([0, -self.lag])))
-        skills = attractor.skill_by_offset(self._cause, offsets, attractor.rows, attractor.rows)
+        skills = attractor.skill_by_offset(self._cause, offsets, attractor.rows, self._scored)
         self.rho, self.lag_rho = float(skills[0][0]), float(skills[-1][0])
         self.correlation = correlation(self._cause[both], followed[both])
         in_step = plain and self.lag == 0 and abs(self.correlation) > _MOST_OF * self.rho
@@ -117,7 +118,7 @@ class Link:
         skills = (
             [[self.rho]]
             if len(lags) == 1
-            else self._attractor.skill_by_offset(self._cause, -lags, rows, rows)
+            else self._attractor.skill_by_offset(self._cause, -lags, rows, self._scored)
         )
         return pd.DataFrame({"lag": lags, "rho": [skill[0] for skill in skills]})
 

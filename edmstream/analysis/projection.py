@@ -27,10 +27,7 @@ class Attractor:
     def __init__(self, values: Floats, embedding: Embedding, exclusion: int = 0) -> None:
         require_integer("exclusion", exclusion, 0)
         self.values, self.embedding, self.exclusion = np.array(values, order="C"), embedding, int(exclusion)
-        whole = np.ones(values.shape[1], bool)
-        for channel, lag in zip(embedding.channels, embedding.lags, strict=True):
-            whole &= np.isfinite(shifted(values[channel], -lag))
-        self.rows: Ints = np.flatnonzero(whole)
+        self.rows: Ints = np.flatnonzero(embedding.is_whole(values))
         self._floor = NEAREST_FLOOR * float(values[0, self.rows].std()) if len(self.rows) else 0.0
 
     @classmethod

@@ -20,6 +20,7 @@ from edmstream.times import counted
 
 THETAS = (0.0, 0.1, 0.3, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0)
 LEVEL = 0.05
+MOST_SCORED = 50_000  # origins, unless they are given; more would hardly move a score
 
 _FEWEST = 20
 _SCORES = ["rho", "mae", "rmse"]
@@ -76,7 +77,7 @@ def scan_embedding(
         States within this many steps of an origin are not its neighbours.
     library, origins
         The rows to learn from and to forecast from. By default both are all rows, each origin left out of
-        its own library.
+        its own library, but a long series lends only 50,000 evenly spread origins.
 
     Examples
     --------
@@ -121,7 +122,7 @@ def scan_horizon(
         require_integer("horizon", ahead, 1, MAX_HORIZON)
     attractor = Attractor.of(values, E, tau, exclusion)
     if library is None:
-        asked = within(attractor.rows, origins, len(values))
+        asked = _origins(attractor.rows, origins, len(values))
         skills = attractor.skill_by_offset(values, np.array(horizons), attractor.rows, asked)
     else:
         splits = (_split(attractor, ahead, library, origins) for ahead in horizons)
@@ -220,6 +221,10 @@ def within(rows: Ints, part: slice | None, size: int) -> Ints:
     return rows[chosen[rows]]
 
 
+def _origins(rows: Ints, part: slice | None, size: int) -> Ints:
+    return evenly(rows, MOST_SCORED) if part is None else within(rows, part, size)
+
+
 def _split(
     attractor: Attractor, horizon: int, library: slice | None, origins: slice | None
 ) -> tuple[Floats, Ints, Ints]:
@@ -230,7 +235,7 @@ def _split(
     learned = within(rows, library, size)
     start, stop, _ = (library or slice(None)).indices(size)
     learned = learned[(learned >= start + attractor.embedding.span) & (learned + horizon < stop)]
-    return outcomes, learned, within(rows, origins, size)
+    return outcomes, learned, _origins(rows, origins, size)
 
 
 def _tabulate(rows: list[list[Any]], settings: list[str]) -> tuple[pd.DataFrame, dict[str, Any], float]:
