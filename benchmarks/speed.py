@@ -1,6 +1,6 @@
-"""The forecasters' speed, memory and pauses, beside kEDM, pyEDM and FAISS, on one thread.
+"""The forecasters' speed, memory and pauses, beside kEDM, pyEDM, ClaSS and FAISS, on one thread.
 
-python -m benchmarks.speed [stream] [noise] [horizon] [replay] [memory] [pauses]
+python -m benchmarks.speed [stream] [detectors] [noise] [horizon] [replay] [memory] [pauses]
 """
 
 import os
@@ -81,6 +81,23 @@ def stream():
             print(f"{history:>10,} {name:8} {own:8.1f}   kEDM {peer:8.1f}   {peer / own:6.1f}x")
 
 
+def detectors():
+    from claspy.streaming.segmentation import StreamingClaSPSegmentation
+
+    print("Microseconds a reading at 10,000 history")
+    segmenter, rest = StreamingClaSPSegmentation(n_warmup=500), iter(feed()[:20_000].tolist())
+    for y in itertools.islice(rest, 10_000):
+        segmenter.update(y)
+    steps = (
+        monitored(feed(), 10_000),
+        lambda: segmenter.update(next(rest)),
+        theirs(kedm.smap, 10_000, theta=2.0),
+    )
+    own, *peers = race(steps, (256, 256, 50))
+    for name, peer in zip(("ClaSS", "kEDM S-map"), peers, strict=True):
+        print(f"   Monitor {own:7.1f}   {name} {peer:7.1f}   {peer / own:6.1f}x")
+
+
 def noise():
     print("Microseconds a reading, white noise, E=10")
     ys = np.random.default_rng(0).normal(size=110_000)
@@ -92,6 +109,11 @@ def noise():
         steps = (ours(Simplex(10), ys, history), lambda flat=flat, rest=queries: flat.search(next(rest), 11))
         own, peer = race(steps, (100, 100))
         print(f"{history:>10,} Simplex {own:7.1f}   flat FAISS {peer:7.1f}   {own / peer:.2f} of its time")
+    print("Microseconds for Monitor.update at 10,000 and 100,000 history")
+    feeds = {f"Lorenz, {share:.0%} noise": with_noise(feed()[:110_000], share) for share in (0.1, 0.3)}
+    for name, values in (feeds | {"white noise": ys}).items():
+        short, long = race([monitored(values, history) for history in (10_000, 100_000)], (256, 256))
+        print(f"{name:>20} {short:7.1f} {long:7.1f}   {long / short:.2f}x")
 
 
 def horizon():
@@ -115,7 +137,7 @@ def replay():
             len(ys),
         ),
     }
-    Simplex(E).replay(ys[:100])
+    Simplex(E).replay(ys[:5000])
     for name, (run, forecasts) in runs.items():
         started = time.process_time()
         run()
@@ -159,6 +181,6 @@ def pauses():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (stream, noise, horizon, replay, memory, pauses)}
+    parts = {part.__name__: part for part in (stream, detectors, noise, horizon, replay, memory, pauses)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -57,6 +57,13 @@ def time_column(frame: pd.DataFrame) -> Any:
     return next((name for name in frame.columns if is_time_name(name) and _is_ordered(frame[name])), None)
 
 
+def numbers_of(frame: pd.DataFrame, target: Any = None) -> pd.DataFrame:
+    """The numeric columns, less row numbers that pandas saved, unless they are the target or alone."""
+    numeric = frame.select_dtypes(["number", "bool"])
+    saved = _SAVED_INDEX in numeric and target != _SAVED_INDEX and numeric.shape[1] > 1
+    return numeric.drop(columns=_SAVED_INDEX) if saved and _is_ordered(numeric[_SAVED_INDEX]) else numeric
+
+
 def _is_ordered(column: "pd.Series[Any]") -> bool:
     """Whether a column runs one way, as a time does and a temperature named T does not."""
     if not pd.api.types.is_numeric_dtype(column) or len(column) < 2:
@@ -73,14 +80,7 @@ def _column(frame: pd.DataFrame, name: Any) -> "pd.Series[Any]":
 
 def _split(frame: pd.DataFrame, X: Any, target: Any, only_channels: bool) -> tuple[Any, Any]:
     """The values and the other channels."""
-    numeric = frame.select_dtypes(["number", "bool"])
-    if (
-        target != _SAVED_INDEX
-        and numeric.shape[1] > 1
-        and _SAVED_INDEX in numeric
-        and _is_ordered(numeric[_SAVED_INDEX])
-    ):
-        numeric = numeric.drop(columns=_SAVED_INDEX)
+    numeric = numbers_of(frame, target)
     if only_channels:
         values = np.zeros(len(frame))
     else:

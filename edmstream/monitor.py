@@ -3,11 +3,12 @@
 import math
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from edmstream import state
+from edmstream import frames, state
 from edmstream.arguments import require_integer
 from edmstream.clock import Channels, Clock
 from edmstream.events import EventClock
@@ -21,9 +22,6 @@ from edmstream.space.history import as_number, check_names
 from edmstream.step import Alert, Status, Step
 from edmstream.timeline import Timeline
 from edmstream.times import Duration, Time, TimeLike, as_time, seconds, when
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FALSE_ALARM_EVERY = 100_000
 _CALIBRATION = 500  # the last steps, on which a new forecaster's intervals are calibrated
@@ -192,7 +190,7 @@ class Monitor(state.Stateful):
             note,
         )
 
-    def replay(self, data: Any, X: Any = None, *, target: Any = None, time: Any = None) -> "pd.DataFrame":
+    def replay(self, data: Any, X: Any = None, *, target: Any = None, time: Any = None) -> pd.DataFrame:
         """Take many readings, exactly as `update` would, and return a row for each.
 
         Parameters
@@ -212,8 +210,6 @@ class Monitor(state.Stateful):
         DataFrame
             The fields of `Step` as columns.
         """
-        from edmstream import frames  # pandas is slow to import, and only this method needs it
-
         readings = frames.readings(data, X, target, time, self.events)
         return frames.table([self.update(*reading) for reading in readings])
 

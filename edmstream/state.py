@@ -44,10 +44,13 @@ class Stateful:
             _CLASSES[cls.__name__] = cls
 
     def __getstate__(self) -> dict[str, Any]:
+        # Python 3.11 reads attributes slowly once `vars` has been asked for, unless it gets a plain dict.
+        self.__dict__ = dict(vars(self).items())
         return {name: value for name, value in vars(self).items() if name not in self._derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        for name, value in state.items():
+            setattr(self, name, value)
         self._derive()
 
     def _derive(self) -> None:

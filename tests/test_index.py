@@ -23,6 +23,7 @@ def early_cells():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(index, "INDEX_FROM", 30)
         patch.setattr(index, "BATCH", 5)
+        patch.setattr(index, "GRACE", 10)
         patch.setattr(index, "UNSETTLED", 1)
         patch.setattr(index, "SLICE", 40)
         for cost in ("_CALL_COST", "_NEIGHBOUR_COST", "_STATE_COST"):

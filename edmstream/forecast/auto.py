@@ -84,8 +84,8 @@ class AutoEDM(Forecaster):
     Parameters
     ----------
     horizon
-        How many steps ahead to tune. Each costs about as much as the first, at every reading. Further steps
-        are answered on request, by feeding forecasts back.
+        How many steps ahead to tune. Each costs nearly as much as the first, at every reading. Further
+        steps are answered on request, by feeding forecasts back.
     capacity
         The library keeps the states of this many latest steps. None keeps all.
 
@@ -182,22 +182,21 @@ class AutoEDM(Forecaster):
         )
 
     def _learn(self) -> None:
-        history, model = self._history, self._model
+        history = self._history
         row, step = history.size - 1, history.step
         if history.steps.item(row) != step:  # deep in a gap, where nothing is stored
             return
-        readings = history.values[:, row].tolist()
-        if history.revision != self._revision:
-            # A far level was confirmed, or a stray removed: what was learned may be worthless.
+        # If a far level was confirmed or a stray removed, what was learned may be worthless.
+        if rewritten := history.revision != self._revision:
             self._revision = history.revision
             self._settle()
-            self._model.learn(step, readings, history.scales)
-            self._challenge(_RECALLED)
-            return
+        model, readings = self._model, history.values[:, row].tolist()
         elapsed = step - model.trail.step
         model.learn(step, readings, history.scales)
         self._forecasts = model.forecasts
-        if self._rival:
+        if rewritten:
+            self._challenge(_RECALLED)
+        elif self._rival:
             self._rival.learn(step, readings, history.scales)
             self._contest.score(readings[0], elapsed)
             self._forecasts = self._contest.record(np.array([model.forecasts, self._rival.forecasts]))

@@ -202,13 +202,14 @@ def fold_neighbours(
     weights: Floats,
 ) -> Floats:
     """The triangle behind `fit_neighbours`, with states centred on `query` and outcomes on the first."""
-    size, count = len(lags) + 2, len(rows)
+    size, count, level = len(lags) + 2, len(rows), outcomes[0]
     triangle, block = np.zeros((size, size)), np.empty((size, padded(count)))
     for i in range(count):
-        block[0, i] = weights[i]
-        for j in range(len(lags)):
-            block[j + 1, i] = weights[i] * scales[j] * (values[channels[j], rows[i] - lags[j]] - query[j])
-        block[size - 1, i] = weights[i] * (outcomes[i] - outcomes[0])
+        block[0, i], block[size - 1, i] = weights[i], weights[i] * (outcomes[i] - level)
+    for j in range(len(lags)):
+        channel, lag, scale, centre = np.uint64(channels[j]), lags[j], scales[j], query[j]
+        for i in range(count):
+            block[j + 1, i] = weights[i] * scale * (values[channel, np.uint64(rows[i] - lag)] - centre)
     absorb(triangle, block, count)
     return triangle
 

@@ -1,6 +1,6 @@
 """The neighbours of many states at once, among a library that is known in advance.
 
-The ranking is the index's own. A fixed library needs no cells that can grow, and a call to FAISS costs more
+The ranking is the index's own. Such a library needs no cells that can grow, and a call to FAISS costs more
 than a whole search does here, so the states are halved into nested boxes and only the near boxes are scanned.
 """
 

@@ -10,20 +10,16 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from edmstream.jit import Floats, Ints, fast_kernel, kernel
+from edmstream.jit import Floats, Ints, kernel
+from edmstream.space.centroids import CLIP, PADDING, Singles, assign, choose, widened
 from edmstream.space.embedding import Embedding, squared_distance
 from edmstream.space.history import Rows
 from edmstream.space.ranking import filled, offer
 
-Singles = NDArray[np.float32]
 Links = NDArray[np.int32]
 
 _CELLS_PER_ROOT = 1.5
 _GROWTH = 1.5
-_CLIP = 1e15  # keeps float32 squares finite, and only ever shortens a distance
-_RELATIVE_ERROR = 1e-4
-_ROUNDING = 2.5e-7  # float32 error of a distance, per unit of the query's norm
-_PADDING = 12  # FAISS skips cells numbered -1, which is quicker than setting nprobe for each search
 _WIDEST = 512  # spare candidates beyond which a scan is quicker
 
 # Costs, in rows scanned: of a call to FAISS, of each neighbour asked for, and of each state in its cells.
@@ -55,7 +51,7 @@ class Cells:
         centre = np.median(sample, axis=0)
         unit = float(np.median(np.abs(sample - centre) @ embedding.weights)) or 1.0
         self._frame = np.array([centre, embedding.weights / unit])
-        self._centroids = np.clip((sample - centre) * self._frame[1], -_CLIP, _CLIP).T.copy()
+        self._centroids = np.clip((sample - centre) * self._frame[1], -CLIP, CLIP).T.copy()
         self._radii = np.zeros(len(sample))
         self._counts = np.zeros(len(sample), np.int64)
         self.reweigh()
@@ -95,7 +91,7 @@ class Cells:
             history.values, embedding.channels, embedding.lags, states, states.view(np.uint64),
             self.stop - self.start, self.start - history.origin, self._latest, self._earlier, ids,
         )  # fmt: skip
-        _assign(states[:count], self._frame, self._centroids, self._radii, self._counts, points, cells)
+        assign(states[:count], self._frame, self._centroids, self._radii, self._counts, points, cells)
         threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)  # waking every core costs more than the work
         try:
@@ -114,7 +110,7 @@ class Cells:
         history, embedding = self._history, self._embedding
         size, reach, found, cost = self.stop - self.start, self._reach, -1, 0
         while found < 0 and self._spare <= _WIDEST:
-            probes, states, unprobed, rounding = _choose(
+            probes, states, unprobed, rounding = choose(
                 query, self._frame, self._centroids, self._radii, self._counts, squares, self._stretch,
                 reach, self._point, self._chosen,
             )  # fmt: skip
@@ -153,8 +149,8 @@ class Cells:
         """Have FAISS find `width` candidates in the first `probes` chosen cells."""
         if width > len(self._ids):
             self._allocate(2 * width)
-        if not probes <= self._probes <= 2 * probes + _PADDING:
-            self._faiss.nprobe = self._probes = min(probes + _PADDING // 2, len(self._chosen))
+        if not probes <= self._probes <= 2 * probes + PADDING:
+            self._faiss.nprobe = self._probes = min(probes + PADDING // 2, len(self._chosen))
         point, chosen, unused, near, ids = self._pointers
         self._faiss.search_preassigned_c(1, point, width, chosen, unused, near, ids, False)
 
@@ -206,108 +202,6 @@ def _link(
     return new
 
 
-@fast_kernel
-def _distances_to(centroids: Floats, point: Floats, squares: Floats) -> None:
-    for cell in range(len(squares)):
-        squares[cell] = 0.0
-    for j in range(len(point)):
-        column, centre = centroids[j], point[j]
-        for cell in range(len(squares)):
-            squares[cell] += (column[cell] - centre) ** 2
-
-
-@kernel
-def _place(state: Floats, frame: Floats, centroids: Floats, point: Singles, squares: Floats) -> int:
-    """Round `state` to a FAISS point, measure it against every centroid, and return the nearest."""
-    rounded = np.empty(len(state))
-    for j in range(len(state)):
-        point[j] = min(max((state[j] - frame[0, j]) * frame[1, j], -_CLIP), _CLIP)
-        rounded[j] = point[j]
-    _distances_to(centroids, rounded, squares)
-    # Squares order as their bits do, and a minimum of integers vectorises.
-    bits = squares.view(np.int64)
-    least = bits[0]
-    for cell in range(len(bits)):
-        least = min(least, bits[cell])
-    nearest = 0
-    for cell in range(len(bits)):
-        nearest = max(nearest, cell if bits[cell] == least else 0)
-    return nearest
-
-
-@kernel
-def _assign(
-    states: Floats,
-    frame: Floats,
-    centroids: Floats,
-    radii: Floats,
-    counts: Ints,
-    points: Singles,
-    cells: Ints,
-) -> None:
-    squares = np.empty(len(radii))
-    for i in range(len(states)):
-        cell = cells[i] = _place(states[i], frame, centroids, points[i], squares)
-        radii[cell] = max(radii[cell], math.sqrt(squares[cell]))
-        counts[cell] += 1
-
-
-@kernel
-def _choose(
-    query: Floats,
-    frame: Floats,
-    centroids: Floats,
-    radii: Floats,
-    counts: Ints,
-    ranked: Floats,
-    stretch: float,
-    reach: float,
-    point: Singles,
-    chosen: Ints,
-) -> tuple[int, int, float, float]:
-    """Choose the cells within the ranking's bar, or within `reach` radii of the home cell if that is less.
-
-    Returns their number, the states in them, the least distance to any other cell, and the error that
-    float32 can put into a distance.
-    """
-    squares, bounds, centroid = np.empty(len(radii)), np.empty(len(radii)), np.empty(len(query))
-    home = _place(query, frame, centroids, point, squares)
-    norm = 0.0
-    for j in range(len(query)):
-        centroid[j] = centroids[j, home]
-        norm += float(point[j]) ** 2
-    rounding = _ROUNDING * math.sqrt(norm) + 1e-15
-    _distances_to(centroids, centroid, bounds)
-    own = squares[home]
-    for cell in range(len(radii)):
-        # A cell lies inside its radius, and beyond the plane halfway from the home centroid to its own.
-        outside = math.sqrt(squares[cell]) - radii[cell]
-        excess = squares[cell] - own - 1e-12 * (squares[cell] + radii[cell] * radii[cell])
-        beyond = excess / (2 * math.sqrt(bounds[cell]))
-        bounds[cell] = beyond if beyond > outside else outside
-    radius = _widened(ranked[-1], stretch, rounding)
-    if reach < np.inf:
-        radius = min(radius, reach * (radii[home] + math.sqrt(own)))
-    chosen[0], probes, states, unprobed = home, 1, counts[home], np.inf
-    for cell in range(len(radii)):
-        if bounds[cell] < unprobed and cell != home:
-            if bounds[cell] > radius:
-                unprobed = bounds[cell]
-            elif counts[cell]:
-                chosen[probes] = cell
-                probes += 1
-                states += counts[cell]
-    for i in range(probes, min(2 * probes + _PADDING, len(chosen))):
-        chosen[i] = -1
-    return probes, states, unprobed, rounding
-
-
-@kernel
-def _widened(square: float, stretch: float, rounding: float) -> float:
-    """The farthest that the cells can put a state whose true squared distance is `square`."""
-    return (math.sqrt(square) / stretch + rounding) * (1 + _RELATIVE_ERROR)
-
-
 @kernel
 def _rank(
     values: Floats,
@@ -335,7 +229,7 @@ def _rank(
     """
     needed = 0
     while needed < width and ids[needed] >= 0:
-        if math.sqrt(near[needed]) > _widened(squares[-1], stretch, rounding):
+        if math.sqrt(near[needed]) > widened(squares[-1], stretch, rounding):
             break
         link = latest[ids[needed]]
         if link + offset >= first:
@@ -345,4 +239,4 @@ def _rank(
                     break
                 link = earlier[link]
         needed += 1
-    return filled(rows) if needed < width else -1, _widened(squares[-1], stretch, rounding)
+    return filled(rows) if needed < width else -1, widened(squares[-1], stretch, rounding)

@@ -7,7 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edmstream.jit import Floats, Ints, kernel
+from edmstream.lanes import LANES, Lanes, load, repeated, store
 from edmstream.state import Stateful
+
+# For each coordinate: its place in the flattened values at row 0, the query's value, and its weight.
+_Terms = tuple[tuple[int, float, float], ...]
 
 
 class Embedding(Stateful):
@@ -80,20 +84,32 @@ def squared_distances(
     values: Floats, channels: Ints, lags: Ints, weights: Floats, query: Floats, first: int, out: Floats
 ) -> None:
     """`squared_distance`, bit for bit, for as many rows from `first` on as `out` holds."""
-    paired = len(lags) // 4 * 4  # four coordinates a pass: the work is in loading and storing `out`
-    for i in range(0 if paired else len(out)):
-        out[i] = 0.0
-    for j in range(0, paired, 4):
-        a, b = values[channels[j], first - lags[j] :], values[channels[j + 1], first - lags[j + 1] :]
-        c, d = values[channels[j + 2], first - lags[j + 2] :], values[channels[j + 3], first - lags[j + 3] :]
-        centre = (query[j], query[j + 1], query[j + 2], query[j + 3])
-        weight = (weights[j], weights[j + 1], weights[j + 2], weights[j + 3])
-        for i in range(len(out)):
-            total = (out[i] if j else 0.0) + ((a[i] - centre[0]) * weight[0]) ** 2
-            total += ((b[i] - centre[1]) * weight[1]) ** 2
-            total += ((c[i] - centre[2]) * weight[2]) ** 2
-            out[i] = total + ((d[i] - centre[3]) * weight[3]) ** 2
-    for j in range(paired, len(lags)):
-        column, middle, factor = values[channels[j], first - lags[j] :], query[j], weights[j]
-        for i in range(len(out)):
-            out[i] += ((column[i] - middle) * factor) ** 2
+    whole = len(out) - len(out) % LANES
+    for j in range(0, len(lags), 4):
+        terms = four_terms(values, channels, lags, weights, query, j)
+        for i in range(0, whole, LANES):
+            store(out, i, add_terms(load(out, i) if j else repeated(0.0), values, first + i, terms))
+    for i in range(whole, len(out)):
+        out[i] = squared_distance(values, channels, lags, weights, query, first + i)
+
+
+@kernel
+def four_terms(values: Floats, channels: Ints, lags: Ints, weights: Floats, query: Floats, j: int) -> _Terms:
+    """Coordinates `j` to `j + 3`, ready for `add_terms`. Any past the last get no weight."""
+    last, width = len(lags) - 1, values.shape[1]
+    b, c, d = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+    return (
+        (channels[j] * width - lags[j], query[j], weights[j]),
+        (channels[b] * width - lags[b], query[b], weights[b] * (b > j)),
+        (channels[c] * width - lags[c], query[c], weights[c] * (c > b)),
+        (channels[d] * width - lags[d], query[d], weights[d] * (d > c)),
+    )
+
+
+@kernel
+def add_terms(totals: Lanes, values: Floats, row: int, terms: _Terms) -> Lanes:
+    """`totals` plus what those coordinates add to the squared distances of the rows from `row` on."""
+    for place, centre, weight in terms:
+        difference = (load(values, place + row) - centre) * weight
+        totals = totals + difference * difference
+    return totals

@@ -71,7 +71,8 @@ class Rows(Stateful):
         self.revision = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"values": self.values[:, : self.size].copy(), "steps": self.steps[: self.size]}
+        used = {"values": self.values[:, : self.size].copy(), "steps": self.steps[: self.size]}
+        return super().__getstate__() | used
 
     def _derive(self) -> None:
         self._allocate(self.size + _FIRST_ROWS)

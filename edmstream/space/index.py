@@ -14,6 +14,9 @@ from edmstream.state import Stateful
 INDEX_FROM = 24_000  # a scan of fewer states takes less time than a call to FAISS
 BATCH = 256
 SLICE = 4096
+GRACE = (
+    2000  # steps that a new or reloaded index scans for: filling the cells costs as much, and it may not last
+)
 UNSETTLED = LONGEST_GAP  # the newest rows stay out of the cells, and may be rewritten freely
 _DISTORTION = 1.5
 
@@ -23,6 +26,7 @@ class NeighbourIndex(Stateful):
 
     Older states are held in FAISS cells and the newest few are scanned. When the cells are outgrown they are
     dropped and filled again a slice a step, the scan covering what they lack, so no step pauses for long.
+    It covers everything while the library is small, and while the cells prove slower.
 
     Attributes
     ----------
@@ -43,7 +47,7 @@ class NeighbourIndex(Stateful):
         self.rows: Ints = np.full(1, -1, np.int64)
         self.squares: Floats = np.zeros(1)
         self._cells: Cells | None = None
-        self._due = INDEX_FROM
+        self._due = max(INDEX_FROM, self.history.origin + self.history.size + GRACE)
         if self.capacity is None or self.capacity > INDEX_FROM:
             _compile_cells()
 
@@ -57,7 +61,7 @@ class NeighbourIndex(Stateful):
         """Index new rows. Call it once a step, or `at_once` after many; answers never depend on it."""
         history = self.history
         stop = history.origin + history.size - UNSETTLED
-        if stop < self._due:
+        if stop < self._due and not at_once:
             return
         self._due = stop + BATCH
         if history.size - self.first < INDEX_FROM + UNSETTLED or not self.embedding.weights.any():
@@ -65,9 +69,10 @@ class NeighbourIndex(Stateful):
         cells = self._usable_cells()
         if cells is None or stop > cells.limit or cells.stop < history.origin + self.first:
             cells = self._cells = Cells(history, self.embedding, self.first)
-        cells.absorb(min(stop, cells.stop + SLICE))
-        while at_once and cells.stop < stop:
+        while cells.stop < stop:
             cells.absorb(min(stop, cells.stop + SLICE))
+            if not at_once:
+                break
         if cells.stop < stop:
             self._due = stop
 

@@ -1,18 +1,19 @@
 """The running list of nearest states, ordered in float64 by distance and then by recency.
 
 `rows` and `squares` hold the list. Unfilled places have row -1 and the distance that an entry must not
-exceed, so the last square is always the bar to beat.
+exceed, so the last square is always the bar to beat. Indices in hot loops are unsigned, which spares the test
+for negative ones.
 """
 
 import numpy as np
 
-from edmstream.jit import ZERO, Floats, Ints, kernel
-from edmstream.lanes import LANES, Lanes, bit_count, load, repeated, store, within
-from edmstream.space.embedding import read_state, squared_distance
+from edmstream.jit import Floats, Ints, kernel
+from edmstream.lanes import LANES, bit_count, load, repeated, store, within
+from edmstream.space.embedding import add_terms, four_terms, read_state, squared_distance
 
-_BLOCK = 64 * LANES
+_BLOCK = 64 * LANES  # a bit of a mask for each group of lanes
 _FIRST_BLOCK = 128
-_INFINITE = 0x7FF << 52
+_INFINITE = 0x7FF << 52  # the bits of infinity
 
 
 @kernel
@@ -46,7 +47,8 @@ def scan(
     squares: Floats,
 ) -> int:
     """Replace the list by the nearest states from `first` to `last` within its bar. Returns its length."""
-    k, bar, count = len(rows), squares[-1], ZERO
+    # Rows within the bar join a pool, latest first. Whenever it is cut back to the nearest, the bar falls.
+    k, bar, count = len(rows), squares[-1], 0
     pool_rows, pool = np.empty(2 * k + _BLOCK + LANES, np.int64), np.empty(2 * k + _BLOCK + 2 * LANES)
     totals = np.empty(_BLOCK)
     stop, size = last + 1, _FIRST_BLOCK
@@ -76,6 +78,7 @@ def scan(
 
 @kernel
 def _pop_lowest(mask: int) -> tuple[int, int]:
+    """The number of the lowest bit that is set, and the mask without it."""
     return bit_count(~mask & (mask - 1)), mask & (mask - 1)
 
 
@@ -98,44 +101,16 @@ def _measure(
     """
     alive = (1 << (groups - 1) << 1) - 1
     for j in range(0, len(lags), 4):
-        a, b = (
-            _term(values, channels, lags, weights, query, j),
-            _term(values, channels, lags, weights, query, j + 1),
-        )
-        c, d = (
-            _term(values, channels, lags, weights, query, j + 2),
-            _term(values, channels, lags, weights, query, j + 3),
-        )
-        waiting, alive = alive, 0
+        terms, waiting, alive = four_terms(values, channels, lags, weights, query, j), alive, 0
         while waiting:
             group, waiting = _pop_lowest(waiting)
-            row = stop - (group + 1) * LANES
-            total = _square(values, row, a)
-            if j:
-                total += load(totals, group * LANES)
-            total = total + _square(values, row, b) + _square(values, row, c) + _square(values, row, d)
+            total = load(totals, group * LANES) if j else repeated(0.0)
+            total = add_terms(total, values, stop - (group + 1) * LANES, terms)
             store(totals, group * LANES, total)
             alive |= int(within(total, bar) != 0) << group
+        if not alive:
+            break
     return alive
-
-
-@kernel
-def _term(
-    values: Floats, channels: Ints, lags: Ints, weights: Floats, query: Floats, j: int
-) -> tuple[int, float, float]:
-    """Coordinate `j` as its place in `values` at row 0, the query's value and its weight; 0 past the last."""
-    known = min(j, len(lags) - 1)
-    return (
-        channels[known] * values.shape[1] - lags[known],
-        query[known],
-        weights[known] if j == known else 0.0,
-    )
-
-
-@kernel
-def _square(values: Floats, row: int, term: tuple[int, float, float]) -> Lanes:
-    difference = (load(values, term[0] + row) - term[1]) * term[2]
-    return difference * difference
 
 
 @kernel
@@ -170,10 +145,8 @@ def _keep_nearest(pool_rows: Ints, pool: Floats, count: int, k: int) -> float:
     while kept < k:
         near = within(load(pool, start), bar)
         for lane in range(LANES):
-            pool_rows[np.uint64(kept)], pool[np.uint64(kept)] = (
-                pool_rows[np.uint64(start + lane)],
-                pool[np.uint64(start + lane)],
-            )
+            place, source = np.uint64(kept), np.uint64(start + lane)
+            pool_rows[place], pool[place] = pool_rows[source], pool[source]
             kept += near >> lane & 1
         start += LANES
     largest = 0.0
@@ -186,7 +159,7 @@ def _keep_nearest(pool_rows: Ints, pool: Floats, count: int, k: int) -> float:
 def _put_in_order(pool_rows: Ints, pool: Floats, count: int, rows: Ints, squares: Floats) -> None:
     """Make the pool the list. An entry's place is the number that are no farther, less later equals."""
     store(pool, count, repeated(np.nan))
-    for i in range(count):
+    for i in range(count):  # the pool's spare room holds the places
         pool_rows[count + i] = _count_within(pool, count, pool[i]) - 1
     for i in range(len(rows)):
         rows[i], squares[i] = -1, squares[-1]
@@ -236,5 +209,7 @@ def restart(
         if rows[i] >= 0 and first <= rows[i] + 1 <= last:
             square = squared_distance(values, channels, lags, weights, query, rows[i] + 1)
         bar = max(bar, square) if square == square else np.inf
+        if bar == np.inf:
+            break
     squares[-1] = bar
     return scan(values, channels, lags, weights, query, max(first, unindexed), last, rows, squares)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from edmstream.forecast.experts.trail import FILLED, OBSERVED
-from edmstream.jit import ZERO, Floats, Ints, fast_kernel, kernel
+from edmstream.jit import Floats, Ints, fast_kernel, kernel
 from edmstream.lanes import LANES, Lanes, load, repeated, store
 from edmstream.space.history import outcome
 
@@ -32,7 +32,7 @@ def gather(
     ``outcomes[h, i]`` becomes what followed neighbour i after h + 1 steps, less the share `anchor` ** (h + 1)
     of its own value. A lone outcome far from all the others, a spike, counts as unknown.
     """
-    observed, count = values[OBSERVED], ZERO
+    observed, count = values[OBSERVED], 0
     for i in range(found):
         kept[count] = rows[i]
         count += outcome(observed, steps, size, rows[i], 1) == observed[rows[i] + 1]

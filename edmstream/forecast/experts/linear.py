@@ -6,7 +6,7 @@ import numpy as np
 
 from edmstream.forecast.experts.trail import FILLED, OBSERVED, OTHERS, Trail
 from edmstream.forecast.solver import absorb, penalise
-from edmstream.jit import ZERO, Floats, Ints, fast_kernel, kernel
+from edmstream.jit import Floats, Ints, fast_kernel, kernel
 from edmstream.lanes import LANES, load, padded, store
 from edmstream.space.history import outcome
 from edmstream.state import Stateful
@@ -208,7 +208,7 @@ def _take_in(
     inputs, horizon = len(triangle), len(residuals)
     block, line = np.empty((inputs + horizon, _BLOCK)), np.empty(inputs + horizon)
     for start in range(first, stop, _BLOCK):
-        count = ZERO
+        count = 0
         for row in range(start, min(start + _BLOCK, stop)):
             _inputs(values, steps, stop, periods, centres, row, line[:inputs])
             for ahead in range(horizon):
