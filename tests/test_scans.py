@@ -1,5 +1,7 @@
 """Batch neighbours against brute force, and scans against pyEDM."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pyEDM
@@ -7,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edmstream import scan_embedding, scan_horizon, scan_theta
+from edmstream import Report, scan_embedding, scan_horizon, scan_theta
 from edmstream.signals import autoregression, henon, logistic, with_noise
 from edmstream.space.batch import nearest
 from edmstream.space.embedding import Embedding
@@ -129,3 +131,9 @@ def test_a_long_series_is_scored_on_a_sample_unless_origins_are_given(monkeypatc
     for scan in (scan_embedding(series, E=2), scan_horizon(series, E=2, horizon=1)):
         assert 0 < abs(scan.table.rho[0] - whole) < 0.003
     assert scan_embedding(series, E=2, origins=slice(None)).table.rho[0] == whole
+
+
+def test_row_numbers_that_pandas_saved_are_no_channel():
+    frame = pd.read_csv(io.StringIO(pd.DataFrame({"flow": henon(60)}).to_csv()))
+    assert scan_embedding(frame).best == scan_embedding(frame.flow).best
+    assert Report(frame).title == "flow"

@@ -34,8 +34,7 @@ def as_table(data: Any, names: Sequence[Any] | None = None) -> pd.DataFrame:
     if isinstance(time, str):
         time = None if time in (names or ()) else frame[time]
     if names is None:
-        numeric = frame.select_dtypes(["number", "bool"])
-        names = [name for name in numeric.columns if time is None or name != time.name]
+        names = [name for name in frames.numbers_of(frame).columns if time is None or name != time.name]
     table = pd.DataFrame({name: screened(as_column(frame[name], name)) for name in names}, frame.index)
     if time is None and isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
         time = frame.index

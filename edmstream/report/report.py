@@ -103,7 +103,7 @@ def _name(data: Any, target: Any, time: Any) -> str:
         frame = pd.DataFrame(data)
         time = frames.time_column(frame) if time is None else time
         values = frame.drop(columns=time) if isinstance(time, str) else frame
-        target = next(iter(values.select_dtypes(["number", "bool"])), None)
+        target = next(iter(frames.numbers_of(values)), None)
     target = getattr(data, "name", None) if target is None else target
     return "value" if target is None else str(target)
 
