@@ -23,7 +23,7 @@ _GROWTH = 1.5
 _WIDEST = 512  # spare candidates beyond which a scan is quicker
 
 # Costs, in rows scanned: of a call to FAISS, of each neighbour asked for, and of each state in its cells.
-_CALL_COST, _NEIGHBOUR_COST, _STATE_COST = 12_000, 350, 10
+_CALL_COST, _NEIGHBOUR_COST, _STATE_COST = 12_000, 350, 14
 _PATIENCE = 16.0  # scans' worth of time that the cells may lose before they rest
 _REST = 1000  # searches
 
