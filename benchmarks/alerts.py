@@ -20,7 +20,7 @@ from river import datasets
 from benchmarks import alert_streams as streams
 from benchmarks.alert_peers import DETECTORS, SLOW, findings, shifts
 from edmstream import Monitor, signals
-from edmstream.regime.verdict import SIGNALS
+from edmstream.regime.signs import SIGNALS
 from edmstream.regime.watch import Watch
 
 SEEDS = range(1000, 1005)

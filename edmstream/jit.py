@@ -11,6 +11,7 @@ from numba.core.registry import CPUDispatcher
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -59,7 +59,7 @@ def with_noise(values: Signal, share: float, seed: int = 0) -> Signal:
 
 def lorenz(length: int, seed: int = 0, rho: Parameter = 28.0, step: float = 0.05) -> Signal:
     """The x coordinate of Lorenz's convection model, read every `step` time units."""
-    return _flow(
+    return flow(
         lambda x, y, z, rho: (10 * (y - x), x * (rho - z) - y, x * y - 8 / 3 * z),
         rho,
         length,
@@ -71,7 +71,7 @@ def lorenz(length: int, seed: int = 0, rho: Parameter = 28.0, step: float = 0.05
 
 def rossler(length: int, seed: int = 0, c: Parameter = 5.7, step: float = 0.25) -> Signal:
     """The x coordinate of Rössler's spiral attractor."""
-    return _flow(
+    return flow(
         lambda x, y, z, c: (-y - z, x + 0.2 * y, 0.2 + z * (x - c)),
         c,
         length,
@@ -83,7 +83,7 @@ def rossler(length: int, seed: int = 0, c: Parameter = 5.7, step: float = 0.25) 
 
 def duffing(length: int, seed: int = 0, force: Parameter = 0.5, step: float = 0.3) -> Signal:
     """The position of a forced double-well oscillator."""
-    return _flow(
+    return flow(
         lambda x, speed, phase, force: (speed, x - x**3 - 0.3 * speed + force * math.cos(phase), 1.2),
         force,
         length,
@@ -95,7 +95,7 @@ def duffing(length: int, seed: int = 0, force: Parameter = 0.5, step: float = 0.
 
 def van_der_pol(length: int, seed: int = 0, mu: Parameter = 2.0, step: float = 0.25) -> Signal:
     """The position of a forced relaxation oscillator."""
-    return _flow(
+    return flow(
         lambda x, speed, phase, mu: (speed, mu * (1 - x * x) * speed - x + 0.5 * math.cos(phase), 1.3),
         mu,
         length,
@@ -117,18 +117,18 @@ def mackey_glass(length: int, seed: int = 0, delay: int = 17) -> Signal:
 
 def logistic(length: int, seed: int = 0, r: Parameter = 3.9) -> Signal:
     """The logistic map."""
-    return _iterate(lambda x, _, r: r * x * (1 - x), r, length, seed)
+    return iterate(lambda x, _, r: r * x * (1 - x), r, length, seed)
 
 
 def henon(length: int, seed: int = 0, a: Parameter = 1.4) -> Signal:
     """The x coordinate of the Hénon map."""
-    return _iterate(lambda x, previous, a: 1 - a * x * x + 0.3 * previous, a, length, seed)
+    return iterate(lambda x, previous, a: 1 - a * x * x + 0.3 * previous, a, length, seed)
 
 
 def autoregression(length: int, seed: int = 0, first: Parameter = 0.9, second: float = 0.0) -> Signal:
     """Coloured noise: `first` times the last value, `second` times the one before, and a Gaussian shock."""
     shocks = iter(np.random.default_rng([seed, 2]).normal(size=length + _TRANSIENT).tolist())
-    return _iterate(
+    return iterate(
         lambda x, previous, first: first * x + second * previous + next(shocks), first, length, seed
     )
 
@@ -162,7 +162,7 @@ def _schedule(parameter: Parameter, length: int) -> list[float]:
     return [float(value) for value in np.pad(np.broadcast_to(parameter, length), (_TRANSIENT, 0), "edge")]
 
 
-def _iterate(
+def iterate(
     rule: Callable[[float, float, float], float], parameter: Parameter, length: int, seed: int
 ) -> Signal:
     values = [0.1, float(np.random.default_rng(seed).uniform(0.1, 0.4))]
@@ -171,7 +171,7 @@ def _iterate(
     return np.array(values[-length:])
 
 
-def _flow(field: _Field, parameter: Parameter, length: int, seed: int, step: float, substeps: int) -> Signal:
+def flow(field: _Field, parameter: Parameter, length: int, seed: int, step: float, substeps: int) -> Signal:
     """The first coordinate of a three-dimensional flow, by fourth-order Runge-Kutta."""
     x, y, z = np.random.default_rng(seed).uniform(0.5, 1.5, 3).tolist()
     full = step / substeps

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from edmstream import signals
-from edmstream.regime import ledger, recurrence, warning
-from edmstream.regime.ledger import BLOCK, Ledger
+from edmstream.regime import ledger, recurrence, texture, verdict, warning
+from edmstream.regime.ledger import BLOCK, HORIZON, Ledger
 from edmstream.regime.localmap import LAGS, LocalMap, dominant_modulus
-from edmstream.regime.scores import _bet
+from edmstream.regime.signs import OWNERS, Signs
 from edmstream.space.history import History
 
 
@@ -41,42 +41,117 @@ def test_local_map_equals_weighted_least_squares():
     assert local.spread == pytest.approx(np.sqrt(variance), rel=1e-2)
 
 
-@pytest.mark.parametrize("length", [600, 5600])
+def follow(values, errors=None):
+    """The profiles after these readings, and each block's scores."""
+    errors = np.column_stack([np.zeros(len(values)) if errors is None else errors, np.ones(len(values))])
+    profiles, scores = (
+        recurrence.Recurrence(),
+        np.empty((len(values) // BLOCK, recurrence.VIEWS, recurrence.SCORES)),
+    )
+    for block, out in enumerate(scores):
+        part = slice(block * BLOCK, (block + 1) * BLOCK)
+        profiles.add(values[part], errors[part], out.ravel())
+    return profiles, scores
+
+
+@pytest.mark.parametrize("length", [600, 3000])
 def test_distance_profiles_equal_their_definition(length):
     values = signals.autoregression(length, 1, 0.5)
-    profiles = recurrence.Recurrence()
-    for block in values.reshape(-1, BLOCK):
-        profiles.add(block)
-    for view, series, span in ((recurrence.COARSE, values, 3), (4, np.diff(values, 2), 6)):
+    profiles, _ = follow(values)
+    for view, series, span in ((0, values, 4), (2, np.diff(values), 6)):
         fading = (1 - 1 / span) ** np.arange(100)[::-1] / span
-        for age in (1, 17, min(length - 200, 4095)):
+        for age in (1, 17, min(length - 200, recurrence.REACH - 1)):
             expected = fading @ (series[-100:] - series[-100 - age : -age]) ** 2
             assert profiles.distances[view, -1 - age] == pytest.approx(expected, rel=1e-4)
 
 
-def test_novelty_ranks_are_uniform_while_the_library_grows():
-    profiles, ranks = recurrence.Recurrence(), []
-    for block in np.random.default_rng(2).normal(size=(700, BLOCK)):
-        profiles.add(block)
-        ranks.append(profiles.novelty[: recurrence.RANKED].copy())
-    for stretch in (ranks[40:300], ranks[300:]):
-        assert np.quantile(stretch, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.05)
+@pytest.mark.parametrize("length", [600, 3000])
+def test_matches_are_the_best_of_blocks_that_beat_their_neighbours(length):
+    profiles, _ = follow(signals.autoregression(length, 2))
+    first = max(16, length - recurrence.REACH + BLOCK)
+    rows = np.arange(first, length - 2 * BLOCK).reshape(-1, BLOCK)
+    distances = profiles.distances[0, rows - length]
+    best = np.pad(distances.min(axis=1), 1, constant_values=np.inf)
+    dips = np.flatnonzero((best[1:-1] < best[:-2]) & (best[1:-1] < best[2:]))
+    chosen = dips[np.argsort(best[dips + 1])[:8]]
+    assert (
+        profiles.matches[0].tolist() == (length - 1 - rows[chosen, distances[chosen].argmin(axis=1)]).tolist()
+    )
 
 
-def test_a_bet_on_a_uniform_rank_is_fair():
-    assert np.mean([np.exp(_bet(rank)) for rank in np.linspace(0, 1, 2001)]) == pytest.approx(1, abs=0.01)
+def test_votes_and_agreement_are_chance_until_the_rule_changes():
+    steps, tallies = np.arange(1600), []
+    for size in (0, 0.4):
+        change = size * np.sin(steps * np.pi / 2.5) * (steps >= 1200)
+        noises = 0.2 * np.random.default_rng(3).normal(size=(12, 2, 1600))
+        runs = [
+            follow(np.sin(steps * np.pi / 10) + change + noise, change + errors) for noise, errors in noises
+        ]
+        tallies.append(np.mean([profiles.tallies[:, :, 49] for profiles, _ in runs], axis=(0, 1)))
+    votes = [tally[recurrence.HITS] / tally[recurrence.EXPECTED] for tally in tallies]
+    agreement = [tally[recurrence.AGREEMENT] / np.sqrt(tally[recurrence.SCATTER]) for tally in tallies]
+    assert votes[0] == pytest.approx(1, abs=0.2)
+    assert votes[1] > 3
+    assert abs(agreement[0]) < 1 < 2 < agreement[1]
 
 
-def test_ledger_sums_and_measures_serial_dependence():
-    scores = np.array([signals.autoregression(8000, 3, 0.0), signals.autoregression(8000, 4, 0.8)])
-    book = Ledger(2)
-    for start in range(0, 8000, BLOCK):
-        book.add(scores[:, start : start + BLOCK].copy())
-    for ago in (1, 50, ledger.HORIZON):
-        since = book.page(0)[ledger.TOTAL] - book.page(ago)[ledger.TOTAL]
-        assert since == pytest.approx(scores[:, -ago * BLOCK :].sum(axis=1))
-    # It is the greatest of several estimates, so it errs upwards.
-    assert book.page(0)[ledger.LONG] / [1, 1 / 0.2**2] == pytest.approx([1.3, 1.3], abs=0.4)
+def test_the_typical_distance_does_not_fall_as_the_library_grows():
+    _, scores = follow(np.random.default_rng(2).normal(size=4000))
+    young, old = scores[40:100].mean(axis=(0, 1)), scores[300:].mean(axis=(0, 1))
+    assert young[recurrence.TYPICAL] == pytest.approx(old[recurrence.TYPICAL], abs=0.06)
+    assert young[recurrence.NEAREST] > old[recurrence.NEAREST] + 0.15
+
+
+def test_ledger_contrasts_and_measures_serial_dependence():
+    scores = np.column_stack([signals.autoregression(2000, 3, 0.0), signals.autoregression(2000, 4, 0.5)])
+    book, sizes, errors = Ledger(2), np.empty(2), np.empty(2)
+    for row in scores[:300]:
+        book.add(row)
+    for span in (1, 50, HORIZON):
+        ledger.contrast(book.totals, book.usual, book.blocks, span, sizes, errors)
+        before, after = scores[: 300 - span], scores[300 - span : 300]
+        assert sizes == pytest.approx(after.mean(axis=0) - before.mean(axis=0), abs=1e-5)
+    for row in scores[300:]:
+        book.add(row)
+    ledger.contrast(book.totals, book.usual, book.blocks, 100, sizes, errors)
+    assert errors == pytest.approx(np.array([1, 2]) * np.sqrt(1 / 100 + 1 / ledger.MEMORY), rel=0.25)
+
+
+def test_texture_equals_hotellings_statistic():
+    values, rates, span = signals.autoregression(1600, 5, 0.5), texture.Texture(), 30
+    for block in values.reshape(-1, BLOCK):
+        rates.add(block)
+    out = np.empty((1, texture.MEASURES), np.float32)
+    rates.compare(np.array([span]), out)
+
+    now, then = (rates.totals[block % len(rates.totals)] for block in (200, 200 - span))
+    change = (now - then) / span - then / (200 - span)
+    shrinkage = 0.15 * (1 + 2 * texture.PATTERNS / 182) * np.diag(np.diag(rates.covariance) + 1e-3)
+    inverse = np.linalg.inv(rates.covariance + shrinkage)
+    freedom = np.trace(inverse @ rates.covariance) + 0.1
+    statistic = change @ inverse @ change / (1 / span + 1 / (200 - span)) / freedom
+    assert out[0, [0, 3]] == pytest.approx(np.log([statistic + 0.3, freedom]), abs=1e-3)
+    assert 0.4 < statistic < 2.5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_signs_are_finite_whatever_is_missing(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.standard_t(1, (4, 1600))
+    table[rng.random(table.shape) < (0, 0.1, 0.5, 0.95, 0, 1)[seed]] = np.nan
+    table[:, 300 : 300 + 200 * seed] = np.nan
+    signs = Signs(1)
+    for block, part in enumerate(np.split(table, 200, axis=1), 1):
+        signs.add(part[0].copy(), np.column_stack([part[1], abs(part[2])]), part[3:].copy())
+        rows = signs.since(verdict.SPANS[block - verdict.YOUNGEST >= verdict.SPANS])
+        assert np.isfinite(rows).all()
+    assert rows.shape == (len(verdict.SPANS), len(OWNERS))
+
+
+def test_the_variance_but_for_a_jump_equals_the_best_splits():
+    series = signals.autoregression(100, 6, 0.5) + 5 * (np.arange(100) > 70)
+    splits = [at * series[:at].var() + (100 - at) * series[at:].var() for at in range(1, 100)]
+    assert warning._variance_but_for_a_jump(series) == pytest.approx(min(splits) / 100)
 
 
 def test_window_moments_equal_numpys():

@@ -1,5 +1,6 @@
 """The regimes a stream has been in: a sample of each, and when each began."""
 
+import math
 from collections import deque
 
 import numpy as np
@@ -102,4 +103,5 @@ def _difference(sample: Floats, stretch: Floats, like: Evidence, scales: list[fl
     evidence = Evidence(joined, 0, like.others.tolist(), scales, like.enabled)
     for value in joined.values[0].tolist():
         evidence.step(value)
-    return float(evidence.table[max(stretch.shape[1] // BLOCK, verdict.SHORTEST), verdict.SUM])
+    span = min(max(stretch.shape[1] // BLOCK, verdict.SHORTEST), evidence.longest)
+    return evidence.weigh(np.array([span])).item() if span >= verdict.SHORTEST else math.inf

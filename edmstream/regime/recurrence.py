@@ -1,4 +1,4 @@
-"""Recurrence: how closely the latest stretch of readings matches an earlier one, and how old that one is.
+"""Recurrence: how closely the latest stretch of readings matches earlier ones, and how old those are.
 
 A view filters the readings and embeds them with exponentially fading lags. Its distance to the state at
 every age then follows from the previous step's in one vectorised pass, with no search.
@@ -9,40 +9,40 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from edmstream.jit import Floats, fast_kernel, kernel
+from edmstream.jit import Floats, Ints, Singles, fast_kernel, kernel
 from edmstream.regime.ledger import BLOCK, HORIZON
-from edmstream.regime.localmap import LIBRARY
+from edmstream.regime.scores import jitter
 from edmstream.state import Stateful
 
-Singles = NDArray[np.float32]
-Bits = NDArray[np.int32]
+Bits = NDArray[np.int32]  # distances are compared as their bits, since integer minima vectorise
 
 # Each view: how often it is differenced, the steps over which it removes the mean and the amplitude
 # (0: never), and the steps over which its lags fade.
-_VIEWS = np.array(
-    [
-        (0, 0, 0, 3),  # the coarse state
-        (1, 0, 0, 4),  # its velocity
-        (0, 3, 6, 3),  # four views of fine detail
-        (0, 8, 16, 8),
-        (2, 0, 0, 6),
-        (2, 0, 16, 8),  # from here on, views whose matches vote on the onset
-        (0, 20, 40, 20),
-        (0, 50, 100, 50),
-        (0, 0, 0, 32),
-    ],
-    np.float64,
-)
-COARSE, VELOCITY, FIRST_DETAIL, RANKED = 0, 1, 2, 6
-_FIRST_VOTER, _VOTERS = 5, 4
-_UNKNOWN = np.int32(0x7F000000)  # distances are compared as their bits, since integer minima vectorise
-_EMBARGO = 96  # novelty ignores the latest states, so that a new regime cannot vouch for itself
+_VIEWS = np.array([(0, 0, 0, 4), (0, 0, 0, 24), (1, 0, 0, 6), (1, 0, 0, 24), (2, 0, 16, 10), (0, 8, 16, 8)])
+VIEWS = len(_VIEWS)
+REACH = 2048  # the oldest match, in readings
+
+(
+    NEAREST,  # the log of the distance to the best match, leaving out the latest
+    TYPICAL,  # the mean of that log over the best match of each stretch of the past
+    ISOLATION,  # how that compares with the matches' own
+    RECENCY,  # how young the best match is
+    SWITCH,  # whether it is a new one, and not the last one a step further on
+    SCORES,
+) = range(6)
+# Tallies since each onset: best matches found, how many chance would put after the onset, and how many were;
+# then the products of errors with those that followed matches after the onset, and their squares.
+CAST, EXPECTED, HITS, AGREEMENT, SCATTER = range(5)
+
+_SEARCH_EVERY = 4
+_MATCHES = 8
+_EMBARGO = 8  # blocks left out of a distance, so that a new regime cannot vouch for itself
+_STRETCH = 16
+_FEWEST = 12
 _OUT_OF_REACH = 1e4
-_BLUR = 0.06  # on an exact cycle, the slow filters' own settling would otherwise favour recent matches
-_FIRST_REPEAT = 0.25  # a match this much closer than any before says nothing of what is usual
-_STAKE = 0.4
-_LEAST_CHANCE = 0.02
-_SETTLED = 16  # blocks after which matches count towards what is usual
+_TAKEN = np.int32(0x7F000000)
+_BLUR = 0.02  # on an exact cycle, the slow filters' own settling would otherwise favour recent matches
+_ERRORS, _FIRST_TYPICAL = VIEWS, VIEWS + 1
 
 
 class Recurrence(Stateful):
@@ -50,66 +50,53 @@ class Recurrence(Stateful):
 
     Attributes
     ----------
-    novelty
-        After `add`, for each ranked view and reading: the share of earlier states that have a nearer
-        neighbour than this one has. The last row is the velocity's distance over its neighbour's own.
-    votes
-        ``votes[h - 1]`` is the log likelihood ratio that matches keep within the last h blocks.
+    series
+        Each view of each reading, then its forecast error, then each view's `TYPICAL`.
+    distances
+        ``distances[view, -1 - age]``, from the latest state.
+    matches
+        The ages of each view's best matches, the best first and 0 for none.
+    tallies
+        ``tallies[view, tally, span - 1]``, for an onset that many blocks ago.
     """
 
     def __init__(self) -> None:
         self.count = self.size = 0
-        self.series: Singles = np.zeros((len(_VIEWS), 0), np.float32)
-        self.distances: Singles = np.zeros((len(_VIEWS), 0), np.float32)  # the last column is age 0
-        self.nearest: Bits = np.zeros((RANKED, 0), np.int32)
-        self.filters: Floats = np.full((len(_VIEWS), 5), np.nan)
-        self.novelty: Floats = np.zeros((RANKED + 1, BLOCK))
-        self.ages: Bits = np.zeros((_VOTERS, _SETTLED * BLOCK), np.int32)
-        self.usual: Singles = np.zeros((2, _VOTERS, HORIZON), np.float32)
-        self.votes: Floats = np.zeros(HORIZON)
+        self.series: Singles = np.zeros((2 * VIEWS + 1, 0), np.float32)
+        self.distances: Singles = np.zeros((VIEWS, 0), np.float32)
+        self.filters: Floats = np.zeros((VIEWS, 5))
+        self.matches: Ints = np.zeros((VIEWS, _MATCHES), np.int64)
+        self.tallies: Singles = np.zeros((VIEWS, 5, HORIZON), np.float32)
 
-    def add(self, readings: Floats) -> None:
-        """Take one block of readings of about unit spread."""
+    def add(self, readings: Floats, errors: Floats, out: Floats) -> None:
+        """Take one block of readings of about unit spread, and put each view's `SCORES` in `out`, or NaN."""
         if self.size == self.series.shape[1]:
             self._make_room()
-        profiles = (self.series, self.distances, self.nearest)
-        _match(readings, self.count, self.size, self.filters, *profiles, self.novelty, self.ages)
+        profiles = (self.filters, self.series, self.distances)
+        _follow(readings, errors, self.count, self.size, *profiles, self.matches, self.tallies, out)
         self.count += BLOCK
         self.size += BLOCK
-        _vote(self.ages, self.count // BLOCK, self.usual, self.votes)
 
     def _make_room(self) -> None:
-        self.size = min(self.size, LIBRARY)
-        spare = BLOCK * (4 + self.size // 64)
-        self.series = np.pad(self.series[:, -LIBRARY:], ((0, 0), (0, spare)))
-        self.nearest = np.pad(self.nearest[:, -LIBRARY:], ((0, 0), (0, spare)), constant_values=_UNKNOWN)
-        missing = min(LIBRARY, self.size + spare) - self.distances.shape[1]
-        self.distances = np.pad(self.distances, ((0, 0), (missing, 0)))
-
-
-@kernel
-def jitter(count: int) -> float:
-    """Uniform noise of unit variance that depends on `count` alone."""
-    bits = np.uint64(count + (1 << 40)) * np.uint64(0x9E3779B97F4A7C15)
-    for _ in range(2):
-        bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return (float(bits >> np.uint64(32)) / 2**32 - 0.5) * math.sqrt(12)
+        self.size = min(self.size, REACH)
+        spare = BLOCK * (8 + self.size // 64)
+        self.series = np.hstack([self.series[:, -REACH:], np.zeros((len(self.series), spare), np.float32)])
+        missing = min(REACH, self.size + spare) - self.distances.shape[1]
+        self.distances = np.hstack([np.zeros((VIEWS, missing), np.float32), self.distances])
 
 
 @kernel
 def _filter(view: int, value: float, memory: Floats) -> float:
-    for order in range(int(_VIEWS[view, 0])):
-        previous = memory[order]
+    for order in range(_VIEWS[view, 0]):
+        previous = memory[order] if memory[order] else math.nan  # readings are dithered, so 0 means unset
         memory[order] = value
         value -= previous
     if value != value:
         return value
-    if memory[4] != memory[4]:
-        memory[2], memory[3], memory[4] = value, 0.0, 0.0
     memory[4] += 1
     if _VIEWS[view, 1]:
         value -= memory[2]
-        memory[2] += value / _VIEWS[view, 1]
+        memory[2] += value / min(memory[4], _VIEWS[view, 1])
     if _VIEWS[view, 2]:
         memory[3] += (value * value - memory[3]) / min(memory[4], _VIEWS[view, 2])
         value /= math.sqrt(memory[3] + 1e-30)
@@ -131,110 +118,167 @@ def _first_distance(series: Singles, age: int, span: int) -> float:
         total, weights = total * (1 - 1 / span), weights * (1 - 1 / span)
         if square == square:
             total, weights = total + square, weights + 1
-    return total / weights if weights > span / 4 else _OUT_OF_REACH
+    return total / weights if weights else _OUT_OF_REACH
 
 
 @kernel
-def _least(bits: Bits) -> int:
-    least, place = _UNKNOWN, np.int32(0)
-    for i in range(len(bits)):
+def _least(bits: Bits, start: int, stop: int) -> np.int32:
+    least = _TAKEN
+    for i in range(np.uint64(start), np.uint64(stop)):
         least = min(least, bits[i])
-    for i in range(len(bits)):
+    return least
+
+
+@kernel
+def _place(bits: Bits, start: int, stop: int) -> int:
+    least, place = _least(bits, start, stop), np.int32(0)
+    for i in range(np.uint64(start), np.uint64(stop)):
         place = max(place, np.int32(i) if bits[i] == least else np.int32(0))
     return int(place)
 
 
 @kernel
-def _rank(nearest: Bits, distance: np.int32) -> float:
-    below = known = np.int32(0)
-    for i in range(len(nearest)):
-        below = np.int32(below + np.int32(nearest[i] < distance))
-        known = np.int32(known + np.int32(nearest[i] < _UNKNOWN))
-    return float((below + 0.5) / (known + 1)) if known >= 30 else math.nan
+def _log(bits: np.int32) -> float:
+    """Nearly the base-2 logarithm of the number with these bits."""
+    return max(float(bits) / 2**23 - 127, -30.0)
 
 
 @kernel
-def _match(
+def _choose(bits: Bits, blocks: int, age: int, minima: Bits, matches: Ints) -> None:
+    """Find each block's least distance, and the best matches. `age` is that of the first distance.
+
+    Only a block that beats both its neighbours holds a match, so that one pass of the orbit gives one.
+    """
+    best, rivals = minima[0], minima[1]
+    for block in range(np.uint64(blocks)):
+        least = _TAKEN
+        for i in range(np.uint64(BLOCK)):
+            least = min(least, bits[np.uint64(BLOCK) * block + i])
+        best[block + np.uint64(1)] = least
+    best[0] = best[blocks + 1] = _TAKEN
+    for block in range(np.uint64(blocks)):
+        before, own, after = best[block], best[block + np.uint64(1)], best[block + np.uint64(2)]
+        rivals[block] = own if own < before and own <= after else _TAKEN
+    for rank in range(_MATCHES):
+        block = _place(rivals, 0, blocks)
+        found = rivals[block] < _TAKEN
+        matches[rank] = age - _place(bits, BLOCK * block, BLOCK * block + BLOCK) if found else 0
+        rivals[block] = _TAKEN
+
+
+@kernel
+def _score(
+    best: Bits, blocks: int, newest: int, typical: Singles, row: int, matches: Ints, out: Floats
+) -> None:
+    """Add half of each score of distance to `out`. The last of the `blocks` is `newest` blocks old."""
+    stop = 1 + max(blocks + newest - _EMBARGO, 1)
+    total = stretches = 0.0
+    for end in range(stop, _STRETCH, -_STRETCH):
+        total, stretches = total + _log(_least(best, end - _STRETCH, end)), stretches + 1
+    for i in range(_SEARCH_EVERY):
+        typical[row - i] = total / stretches
+    excess = compared = 0.0
+    for age in matches:
+        ratio = 3 * (typical[row] - typical[row - age])
+        if age > _EMBARGO * BLOCK and ratio == ratio:
+            excess, compared = excess + ratio / math.sqrt(1 + ratio * ratio), compared + 1
+    out[NEAREST] += _log(_least(best, 1, stop)) / 2
+    out[TYPICAL] += typical[row] / 2
+    out[ISOLATION] += excess / compared / 2
+
+
+@fast_kernel
+def _vote(blocks: int, newest: int, best: int, tallies: Singles) -> None:
+    """Count a match that is `best` blocks old, chosen among `blocks`, for each onset that divides those."""
+    for i in range(np.uint64(newest), np.uint64(min(newest + blocks - 1, HORIZON))):
+        tallies[CAST, i] += np.float32(1)
+        tallies[EXPECTED, i] += np.float32(np.int32(i) + 1 - newest) / np.float32(blocks)
+        tallies[HITS, i] += np.float32(np.int32(i) >= best)
+
+
+@fast_kernel
+def _agree(errors: Singles, row: int, step: int, matches: Ints, products: Singles, tallies: Singles) -> None:
+    """If the rule has changed, the errors that follow a state are like those after its newer matches."""
+    if not matches[-1]:
+        return
+    for rank in range(_MATCHES):
+        products[rank] = 0
+    for now in range(row + 1 - _SEARCH_EVERY, row + 1):
+        total = squares = known = 0.0
+        for age in matches:
+            error = errors[now - age]
+            if error == error:
+                total, squares, known = total + error, squares + error * error, known + 1
+        mean = total / known
+        own = errors[now] - mean
+        weight = own * known / (squares - total * mean + own * own + 1e-12)
+        for rank in range(_MATCHES):
+            product = weight * (errors[now - matches[rank]] - mean)
+            products[rank] += product if product == product and known > 2 else 0.0
+    for i in range(HORIZON):
+        agreement = np.float32(0)
+        for rank in range(_MATCHES):
+            after_onset = np.int32(matches[rank] + _SEARCH_EVERY - step) <= np.int32(i * BLOCK)
+            agreement += products[rank] if after_onset else np.float32(0)
+        tallies[AGREEMENT, i] += agreement
+        tallies[SCATTER, i] += agreement * agreement
+
+
+@kernel
+def _follow(
     readings: Floats,
+    errors: Floats,
     count: int,
     size: int,
     filters: Floats,
     series: Singles,
     distances: Singles,
-    nearest: Bits,
-    novelty: Floats,
-    ages: Bits,
+    matches: Ints,
+    tallies: Singles,
+    out: Floats,
 ) -> None:
-    for view in range(len(_VIEWS)):
-        span = int(_VIEWS[view, 3])
+    minima, products = np.empty((2, REACH // BLOCK + 2), np.int32), np.empty(_MATCHES, np.float32)
+    for step in range(BLOCK):
+        series[_ERRORS, size + step] = errors[step, 0]
+    for view in range(VIEWS):
+        span, scores, tally = _VIEWS[view, 3], out[view * SCORES :], tallies[view]
+        own, typical, chosen = series[view], series[_FIRST_TYPICAL + view], matches[view]
+        for kind in range(len(tally)):
+            carried = np.float32(0)
+            for i in range(HORIZON):
+                tally[kind, i], carried = carried, tally[kind, i]
+        for score in range(SCORES):
+            scores[score] = 0.0
+        present = False
         for step in range(BLOCK):
             seen, row = count + step, size + step
-            blur = _BLUR * jitter(seen + (view << 48)) if view >= RANKED else 0.0
-            value = np.float32(_filter(view, readings[step], filters[view]) + blur)
-            series[view, row] = value
-            held = min(seen + 1, LIBRARY)
+            blur = _BLUR * jitter(seen + (view << 48)) if _VIEWS[view, 2] else 0.0
+            own[row], typical[row] = _filter(view, readings[step], filters[view]) + blur, np.nan
+            present |= own[row] == own[row]
+            held = min(seen + 1, REACH)
             profile = distances[view, distances.shape[1] - held :]
-            _fade(profile, series[view, row + 1 - held :], value, np.float32(1 / span))
-            if seen < LIBRARY:  # a new age is out of reach until enough readings lie that far apart
-                profile[0] = _OUT_OF_REACH
-                if seen >= span:
-                    profile[span] = _first_distance(series[view], seen - span, span)
-            bits = profile.view(np.int32)
-            if view >= _FIRST_VOTER:
-                stop = held - max(BLOCK, span // 2)
-                age = held - 1 - _least(bits[:stop]) if value == value and stop > _EMBARGO else 0
-                ages[view - _FIRST_VOTER, seen % ages.shape[1]] = age
-            if view >= RANKED:
+            _fade(profile, own[row + 1 - held :], own[row], np.float32(1 / span))
+            if span <= seen < REACH:  # enough readings now lie this far apart
+                profile[span] = _first_distance(own, seen - span, span)
+            if (step + 1) % _SEARCH_EVERY:
                 continue
-            rank = ratio = math.nan
-            if value == value and held > _EMBARGO:
-                earlier, bits = nearest[view, row + 1 - held : row + 1 - _EMBARGO], bits[: held - _EMBARGO]
-                place = _least(bits)
-                nearest[view, row] = bits[place]
-                ratio = profile[place] / np.int32(earlier[place]).view(np.float32)
-                if seen < LIBRARY:  # earlier states meet the new one too, so all have had as many chances
-                    for i in range(len(earlier)):
-                        earlier[i] = min(earlier[i], bits[i])
-                if seen >= 2 * _EMBARGO + 32:
-                    rank = _rank(earlier[2 * span :], bits[place])
-            novelty[view, step] = rank
-            if view == VELOCITY:
-                novelty[RANKED, step] = ratio if rank == rank and ratio > _FIRST_REPEAT else math.nan
-
-
-@kernel
-def _vote(ages: Bits, blocks: int, usual: Singles, votes: Floats) -> None:
-    """Bet, for each onset, that matches fall after it more often than chance or this stream's habit."""
-    for h in range(HORIZON - 1, 0, -1):
-        votes[h] = votes[h - 1]
-    votes[0] = 0.0
-    for voter in range(_VOTERS):
-        span = _VIEWS[_FIRST_VOTER + voter, 3]
-        nearby = max(BLOCK, span // 2)
-        for settled in range(2):
-            block = blocks - 1 - settled * (_SETTLED - 1)
-            if block < 0:
-                continue
-            within = np.zeros(HORIZON)
-            cast = hits = 0.0
-            for step in range(BLOCK):
-                age = ages[voter, (block * BLOCK + step) % ages.shape[1]]
-                cast += age > 0
-                h = (age - step + BLOCK - 1) // BLOCK
-                if age > 0 and h < HORIZON:
-                    within[h] += 1
-            # The first states of a regime still carry its start, and are seldom matched.
-            library = max(min(block * BLOCK - 3 * span, LIBRARY) - nearby, BLOCK)
-            for h in range(min(HORIZON, block - _EMBARGO // BLOCK)):
-                hits += within[h]
-                chance = (h * BLOCK + BLOCK // 2 - nearby) / library
-                if chance <= 0:
-                    continue
-                if settled:
-                    usual[0, voter, h] += hits - usual[0, voter, h] / 1024
-                    usual[1, voter, h] += cast * chance - usual[1, voter, h] / 1024
-                else:
-                    habit = max(1.0, (usual[0, voter, h] + 20) / (usual[1, voter, h] + 20))
-                    chance = min(0.99, _LEAST_CHANCE + habit * chance)
-                    won = hits * math.log(1 - _STAKE + _STAKE / chance) if hits else 0.0
-                    votes[h] += (won + (cast - hits) * math.log(1 - _STAKE)) / span / _VOTERS
+            _agree(series[_ERRORS], row, step, chosen, products, tally)
+            # A regime's first states still carry its start, and the latest overlap the present one.
+            settled = span + max(BLOCK, span // 2, 2 * _VIEWS[view, 2])
+            first = (max(seen + 1 - held + _SEARCH_EVERY, settled) + BLOCK - 1) // BLOCK
+            stop = (seen - max(BLOCK, span // 2)) // BLOCK
+            blocks, newest, previous = stop - first, count // BLOCK + 1 - stop, chosen[0]
+            if present and blocks >= _FEWEST // 2:
+                oldest = seen - first * BLOCK
+                _choose(profile.view(np.int32)[held - 1 - oldest :], blocks, oldest, minima, chosen)
+                best = count // BLOCK - (seen - chosen[0]) // BLOCK
+                _vote(blocks, newest, best, tally)
+                _score(minima[0], blocks, newest, typical, row, chosen, scores)
+                scores[RECENCY] += 0.5 - (best - newest + 0.5) / blocks
+                scores[SWITCH] += (abs(chosen[0] - previous) > 2 + span // 8) / 2
+            else:
+                chosen[-1] = 0
+            if not present or blocks < _FEWEST:
+                for score in range(SCORES):
+                    scores[score] = np.nan
+            present = False

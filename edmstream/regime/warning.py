@@ -14,13 +14,13 @@ from edmstream.regime.finding import Finding
 from edmstream.regime.instability import modulus
 from edmstream.state import Stateful
 
-CHECK_EVERY = 16
+CHECK_EVERY = 8
 
 _WINDOWS = (64, 128, 256, 512, 1024)
 _KEPT = 32  # earlier windows of each length
 _LEAST_GROWTH = 1.5
-_LEAST_MODULUS = 0.7
-_DETERMINISTIC = 40.0  # a stream this many times wider than its shocks is not resting at an equilibrium
+_LEAST_MODULUS = 0.6
+_DETERMINISTIC = 20.0  # a stream this many times wider than its shocks is not resting at an equilibrium
 _REARM = 1024
 _SIGNS = {
     "fold": "the level may soon jump to another state",
@@ -40,11 +40,11 @@ class EarlyWarning(Stateful):
         self._quiet_until = 0
         self.disturbed_at = -1
 
-    def check(self, series: Floats, count: int, bar: float) -> Finding | None:
+    def check(self, series: Floats, count: int, false_alarm_every: float) -> Finding | None:
         """Look at the latest of `count` rows, every `CHECK_EVERY` rows. The finding's age is in rows."""
-        finding = None
+        finding, bar = None, 9.5 + math.log(max(false_alarm_every, 1000) / 100_000)
         for place, window in enumerate(_WINDOWS):
-            if count < window or count % (window // 4):
+            if count < window or count % (window // 8):
                 break
             recent, earlier = series[-window:], self._earlier[place]
             moments = _moments(recent)
@@ -52,7 +52,7 @@ class EarlyWarning(Stateful):
             if (
                 strength > bar
                 and count - window > self.disturbed_at
-                and _throughout(recent, moments[0] / growth)
+                and _variance_but_for_a_jump(recent) > _LEAST_GROWTH * moments[0] / growth
             ):
                 if count >= self._quiet_until:
                     finding = _describe(recent, strength, growth, before, now)
@@ -62,10 +62,13 @@ class EarlyWarning(Stateful):
         return finding
 
 
-def _throughout(recent: Floats, usual_variance: float) -> bool:
-    """Whether both halves are wider than usual. A jump or a burst widens only one."""
-    half = len(recent) // 2
-    return all(_moments(part)[0] > 1.2 * usual_variance for part in (recent[:half], recent[half:]))
+def _variance_but_for_a_jump(series: Floats) -> float:
+    """The variance about the two levels that fit best. One jump looks like slow recovery, and is none."""
+    known = series[np.isfinite(series)]
+    known -= known.mean()
+    before = np.arange(1, len(known))
+    explained = np.cumsum(known)[:-1] ** 2 / (before * before[::-1])
+    return float(known.var() - explained.max())
 
 
 @kernel
@@ -118,33 +121,31 @@ def _error(moments: Floats, slopes: tuple[float, float]) -> float:
 @kernel
 def _compare(recent: Floats, earlier: Floats, window: int) -> tuple[float, float, float, float]:
     """Evidence of slower recovery (or 0), the variance's growth, and the modulus then and now."""
-    older = max(2, len(earlier) // 2)
+    older = max(2, (len(earlier) + 1) // 2)
     if len(earlier) < 3 or not recent[0] > 0:
         return 0.0, 0.0, 0.0, 0.0
-    usual, widest = np.zeros(6), 0.0
+    usual = np.zeros(6)
     for i in range(older):
-        widest = max(widest, earlier[i, 0])
         for j in range(6):
             usual[j] += earlier[i, j] / older
     slopes, usual_slopes = _slopes(recent), _slopes(usual)
     shocks, usual_shocks = _error(recent, slopes), _error(usual, usual_slopes)
     growth, now, before = recent[0] / usual[0], modulus(*slopes), modulus(*usual_slopes)
     if not (
-        growth > _LEAST_GROWTH
-        and recent[0] > widest
-        and now > _LEAST_MODULUS
-        and 1 - now < 0.6 * (1 - before)
-        and shocks / usual_shocks < growth / 1.3  # louder shocks are not slower recovery
+        now > max(before, _LEAST_MODULUS)
+        and growth > _LEAST_GROWTH
+        and shocks < _LEAST_GROWTH * usual_shocks  # louder shocks are not slower recovery
         and usual[0] < _DETERMINISTIC * usual_shocks
     ):
         return 0.0, growth, before, now
-    # A likelihood ratio, in units of how much the older windows differed among themselves.
-    scatter = 0.0
+    # A likelihood ratio, in units of how much the older windows differed among themselves: 1 a priori.
+    scatter = 2.0
     for i in range(older):
-        own = _error(earlier[i], _slopes(earlier[i]))
-        scatter += window / 2 * math.log(_error(earlier[i], usual_slopes) / own) / (older - 1)
+        scatter += (
+            window / 2 * math.log(_error(earlier[i], usual_slopes) / _error(earlier[i], _slopes(earlier[i])))
+        )
     ratio = window / 2 * math.log(_error(recent, usual_slopes) / shocks)
-    return ratio / max(scatter, 1.0) * older / (older + 1), growth, before, now
+    return ratio * older / max(scatter, older + 1), growth, before, now
 
 
 def _dominant_eigenvalue(series: Floats) -> complex:

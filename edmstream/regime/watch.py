@@ -15,6 +15,7 @@ from edmstream.regime.ledger import BLOCK, HORIZON
 from edmstream.regime.localmap import LIBRARY, dominant_modulus
 from edmstream.regime.memory import ENOUGH_TO_RECOGNISE, RegimeMemory
 from edmstream.regime.shift import describe_shift
+from edmstream.regime.signs import SIGNALS
 from edmstream.regime.warning import CHECK_EVERY, EarlyWarning
 from edmstream.space.history import Channels, History, as_number
 from edmstream.state import Stateful
@@ -50,13 +51,13 @@ class Watch(Stateful):
         The evidence for a shift, as a share of what an alert takes.
     """
 
-    def __init__(self, false_alarm_every: float = 100_000, signals: Collection[str] = verdict.SIGNALS):
+    def __init__(self, false_alarm_every: float = 100_000, signals: Collection[str] = SIGNALS):
         self.false_alarm_every = false_alarm_every
         self.jacobian_drift = self.eigenvalue = self.instability = math.nan
         self.jacobian: list[float] = []
         self.regime = 0
         self.suspicion = 0.0
-        self._enabled = np.array([name in signals for name in verdict.SIGNALS], float)
+        self._enabled = [name in signals for name in SIGNALS]
         self._history = History(LIBRARY)
         self._anomalies = Anomalies()
         self._memory = RegimeMemory()
@@ -125,15 +126,14 @@ class Watch(Stateful):
                 if (drift := evidence.drift()) == drift:
                     self.jacobian_drift = drift
                 bar = verdict.threshold(self.false_alarm_every)
-                self.suspicion = max(evidence.strength, 0.0) / bar
+                self.suspicion = max(evidence.strength(), 0.0) / bar
                 if self.suspicion >= 1 and evidence.stop >= self._wait_until:
                     findings += self._shift(bar)
         jacobian = self._evidence.map.jacobian
         self.jacobian, self.eigenvalue = jacobian.tolist(), dominant_modulus(jacobian)
 
     def _warn(self, row: int) -> list[Finding]:
-        bar = verdict.threshold(self.false_alarm_every) + 1
-        found = self._warning.check(self._history.values[0, : row + 1], self._read, bar)
+        found = self._warning.check(self._history.values[0, : row + 1], self._read, self.false_alarm_every)
         return [found._replace(age=self._age(row - found.age))] if found else []
 
     def _age(self, row: int) -> int:
@@ -141,7 +141,7 @@ class Watch(Stateful):
 
     def _shift(self, bar: float) -> list[Finding]:
         history, ended, memory = self._history, self._evidence, self._memory
-        onset = ended.onset() - history.origin
+        onset, strength = ended.onset() - history.origin, self.suspicion * bar
         earlier, sure = memory.recognise(ended, onset, history.scales)
         if not sure:
             self._wait_until = history.origin + onset + ENOUGH_TO_RECOGNISE
@@ -153,7 +153,14 @@ class Watch(Stateful):
         if memory.current == self.regime or memory.on_schedule():
             return []
         self.regime = memory.current
-        return [describe_shift(ended, self._age(onset), self.regime, earlier is not None, bar, history.names)]
+        details = {
+            "regime": self.regime,
+            "returned": earlier is not None,
+            "strength": strength,
+            "threshold": bar,
+        }
+        message, findings = describe_shift(ended, history.origin + onset, details, history.names)
+        return [Finding("regime_shift", self._age(onset), findings, message)]
 
     def _begin(self, start: int, others: list[int]) -> None:
         history = self._history

@@ -1,0 +1,1 @@
+"""Fits the weights of the alert rule on generated streams."""
