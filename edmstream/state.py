@@ -28,6 +28,10 @@ class StateError(ValueError):
     """Saved state is damaged, comes from a newer release, or is not edmstream's."""
 
 
+class NewerStateError(StateError):
+    """Saved state comes from a newer release, which can still read it."""
+
+
 class Stateful:
     """An object that is saved, and pickled, as its attributes.
 
@@ -83,7 +87,7 @@ def loads(data: bytes, expected: type[_Saved], source: str = "the saved state") 
     rest = memoryview(data)[len(MAGIC) :]
     version, checksum, body = bytes(rest[:4]), rest[4:36], rest[36:]
     if int.from_bytes(version) > VERSION:
-        raise StateError(
+        raise NewerStateError(
             f"{source} has format version {int.from_bytes(version)}, newer than the {VERSION} "
             "this release reads: upgrade edmstream"
         )

@@ -17,6 +17,7 @@ import msgspec
 
 from edmstream.io.messages import checked_name
 from edmstream.service import folder
+from edmstream.service.checkpoints import refuse_newer
 from edmstream.service.config import Config
 from edmstream.service.intake import find_route
 from edmstream.service.log import Log
@@ -42,6 +43,7 @@ def summaries(home: Path, patterns: Sequence[str] = ()) -> dict[str, Summary]:
 
 def order(home: Path, action: Action, patterns: Sequence[str]) -> list[str]:
     """Reset or retire streams, and return their names once it is done."""
+    refuse_newer(home)
     names = list(summaries(home, patterns))
     with closing(Log(home)) as log:
         _await(log, _submit(log, [Entry(name, time.time(), action=action) for name in names]))
@@ -60,6 +62,7 @@ def backfill(
 
     `name` is the stream of readings that name none. Nothing is logged until all have been read.
     """
+    refuse_newer(home)
     if not (home / folder.STREAMS).exists():
         prepare(home, None)
     with closing(Log(home)) as log:

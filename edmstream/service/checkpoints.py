@@ -14,6 +14,7 @@ from edmstream.service.log import Log
 
 _MOST_BYTES = 32 << 20
 _MOST_FILES = 256
+_HEADER_BYTES = 64
 
 
 class Checkpoint(NamedTuple):
@@ -23,6 +24,18 @@ class Checkpoint(NamedTuple):
     since: int
     position: int
     data: bytes | None
+
+
+def refuse_newer(folder: Path) -> None:
+    """Raise if a newer release wrote any checkpoint. Streams load lazily, which would be too late to tell."""
+    for path in (folder / STREAMS).glob("*.state"):
+        try:
+            with path.open("rb", buffering=0) as file:
+                state.loads(file.read(_HEADER_BYTES), state.Stateful, str(path))
+        except state.NewerStateError as error:
+            raise ValueError(f"{error}, or serve a backup from before. Nothing has been changed") from None
+        except (state.StateError, FileNotFoundError):
+            pass  # a header alone is never whole, and a running service may retire a stream
 
 
 class Writer:

@@ -20,6 +20,7 @@ from edmstream.io.address import Security
 from edmstream.io.connect import open_sink, open_source
 from edmstream.io.transport import Source
 from edmstream.service import folder, metrics
+from edmstream.service.checkpoints import refuse_newer
 from edmstream.service.config import Config
 from edmstream.service.crew import NUDGE, STOP, Member, whole_answers
 from edmstream.service.intake import Intake
@@ -91,6 +92,7 @@ class Service:
         (home / folder.STREAMS).mkdir(0o700, exist_ok=True)
         if not (home / NAME).exists() and any((home / folder.STREAMS).iterdir()):
             raise ValueError(f"{home} has lost its {NAME}: restore a backup, or name another folder")
+        refuse_newer(home)
         for draft in (home / folder.STREAMS).glob("*.new"):
             draft.unlink()
         log = self._store = opened.enter_context(closing(Log(home, create=True)))

@@ -153,6 +153,8 @@ class Shard:
                 slot.position = slot.stream.position
         except FileNotFoundError:
             pass
+        except state.NewerStateError as error:
+            raise ValueError(f"stream {name!r}: {error}") from None
         except state.StateError as error:
             kept = path.replace(path.with_suffix(f".{int(time.time())}.damaged"))
             self._complain(name, f"{error}. It is kept as {kept.name}, and the stream starts afresh")

@@ -12,8 +12,10 @@ import pandas as pd
 import pytest
 import zmq
 
+from edmstream import state
 from edmstream.io.address import Address, Security
 from edmstream.io.zeromq import ZeroMQSource
+from edmstream.service.folder import checkpoint_path
 from edmstream.service.log import Log
 from edmstream.signals import demo_feed, logistic
 from tests.service.harness import COMMAND, ROOT, Process, by_stream, free_port, get, unbroken, wait_for
@@ -228,6 +230,34 @@ def test_looking_after_streams(serve, pusher, edmstream, tmp_path):
     )
     restored.popen.communicate(json.dumps(feed("a", 90, 110)).encode())
     assert results(tmp_path / "new.jsonl")["a"][-10:] == unbroken(feed("a", 0, 110), horizon=2)["a"][100:]
+
+
+def test_a_rollback_is_refused_and_loses_nothing(serve, edmstream, monkeypatch, tmp_path):
+    def answer(messages):
+        service = serve("--source", "-", "--sink", "out.jsonl", *CHEAP, stdin=subprocess.PIPE)
+        service.popen.communicate(json.dumps(messages).encode())
+        return service.wait(), service.said
+
+    def files():
+        return {path: path.read_bytes() for path in (tmp_path / "state").rglob("*") if path.is_file()}
+
+    assert answer(feed("ab", 0, 50))[0] == 0
+    path = checkpoint_path(tmp_path / "state", "b")
+    readable = path.read_bytes()
+    with monkeypatch.context() as newer:
+        newer.setattr(state, "VERSION", state.VERSION + 1)
+        path.write_bytes(state.seal(b"a later format"))
+    before = files()
+    (tmp_path / "past.csv").write_text("1\n2\n3\n")
+    refusals = [answer(feed("a", 50, 60))]
+    for order in (["reset", "a"], ["backfill", "past.csv"]):
+        refusals.append(edmstream("streams", *order, "--state", "state")[::2])
+    for code, said in refusals:
+        assert code == 1 and path.name in said and "upgrade edmstream" in said and said.count("\n") == 1
+    assert files() == before
+    path.write_bytes(readable)
+    assert answer(feed("ab", 50, 60))[0] == 0
+    assert results(tmp_path / "out.jsonl") == unbroken(feed("ab", 0, 60), model="simplex")
 
 
 def test_the_service_ends_with_its_worker(serve, pusher):

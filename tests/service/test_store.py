@@ -143,6 +143,14 @@ def test_a_damaged_checkpoint_or_a_failing_stream_harms_no_other(log, tmp_path):
     assert [path.read_bytes() for path in tmp_path.glob("streams/*.damaged")] == [b"edmstream\n\0\0\0\1"]
 
 
+def test_a_newer_checkpoint_is_not_taken_for_a_damaged_one(log, tmp_path):
+    path, newer = checkpoint_path(tmp_path, "a"), state.MAGIC + (state.VERSION + 1).to_bytes(4)
+    path.write_bytes(newer)
+    with pytest.raises(ValueError, match=r"'a'.*upgrade edmstream"):
+        Shard(Config(str(tmp_path)), Writer(tmp_path, Event())).answer(1, [Entry("a", 0, 1.0)])
+    assert path.read_bytes() == newer
+
+
 def test_a_log_of_version_1_still_opens(tmp_path):
     with closing(sqlite3.connect(tmp_path / NAME)) as database:
         database.executescript((ROOT / "tests" / "data" / "log-1.sql").read_text())
