@@ -31,10 +31,10 @@ def european(text):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, *columns, encoding=None, **options):
+    def read(content, *columns, encoding=None, first_row=None, **options):
         path = tmp_path / "feed"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with Table(str(path), encoding, wanted=columns[:1]) as opened:
+        with Table(str(path), encoding, wanted=columns[:1], first_row=first_row) as opened:
             feed = Feed(opened, *columns, **options)
             frame = pd.DataFrame(list(feed), columns=["stream", "value", "x", "time"], dtype=object)
         frame.attrs["remarks"] = "; ".join(feed.remarks())
@@ -131,6 +131,31 @@ def test_the_clean_files_readings(read, form):
 def test_bare_numbers(read, content):
     frame = read(content)
     assert (frame.value.tolist(), set(frame.time)) == (VALUES, {None})
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}])
+def test_pandas_numbers_for_unnamed_columns_are_not_a_reading(read, options):
+    values = [number + 0.25 for number in range(40, 0, -1)]
+    series, frame = pd.Series(values), pd.DataFrame(zip(values[::-1], values, strict=True))
+    for content, *target in (
+        (series.to_csv(index=False, **options),),
+        (frame.to_csv(index=False, **options), "1"),
+        (series.set_axis(range(7, 47)).to_csv(**options),),
+    ):
+        with pytest.raises(ValueError, match="--first-row values or --first-row names"):
+            read(content, *target)
+        assert read(content, *target, first_row="names").value.tolist() == values
+    for content in (series.to_csv(**options), series.set_axis(TIMES).to_csv(**options)):
+        assert read(content).value.tolist() == values
+    assert read(pd.Series([1.5, 3.0]).to_csv(index=False, **options)).value.tolist() == [1.5, 3]
+    assert read(pd.Series([4, 7]).to_csv(index=False), first_row="names").value.tolist() == [4, 7]
+
+
+def test_a_first_reading_of_zero_is_kept(read):
+    for content in ("0.0\n0.5\n0.25\n", "0\n0.5\n1\n", "0\n4\n7\n", "0\n"):
+        assert read(content).value.tolist() == [float(cell) for cell in content.split()]
+    assert read("0\n0.5\n0.25\n", first_row="values").value.tolist() == [0, 0.5, 0.25]
+    assert read("flow\n0\n0.5\n0.25\n", first_row="names").value.tolist() == [0, 0.5, 0.25]
 
 
 @pytest.mark.parametrize("mark", ["N/A", "NaN", '""', "#DIV/0!", "null"])

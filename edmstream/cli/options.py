@@ -41,6 +41,9 @@ class TableFlags:
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark, where unclear.")] = None
     delimiter: Annotated[str | None, Option(metavar="CHAR", help="The separator, or 'tab'.")] = None
     encoding: Annotated[str | None, Option(metavar="NAME", help="The text encoding, if not UTF-8.")] = None
+    first_row: Annotated[
+        Literal["names", "values"] | None, Option(help="What a first row of numbers holds, where unclear.")
+    ] = None
 
     def __post_init__(self) -> None:
         self.time = [] if self.no_time else self.time or None
@@ -54,7 +57,7 @@ class TableFlags:
         from edmstream.io.table import Table
 
         wanted = filter(None, (*columns, *(self.stream or ()), *(self.time or ())))
-        return Table(file, self.encoding, self.delimiter, wanted)
+        return Table(file, self.encoding, self.delimiter, wanted, self.first_row)
 
     def feed(
         self, table: "Table", target: str | None, channels: Sequence[str], events: bool = False

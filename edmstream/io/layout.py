@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import takewhile
-from typing import TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
 from edmstream.io.dates import is_date, is_time_of_day
 from edmstream.io.numbers import is_missing, is_number
@@ -16,6 +16,7 @@ _DELIMITERS = "\t;|,"
 _TYPICAL_ROWS = 20
 _NONE = "\x1f"  # the delimiter of a table with one column
 
+FirstRow: TypeAlias = Literal["names", "values"] | None
 _Row = TypeVar("_Row")
 
 
@@ -49,16 +50,21 @@ def holds_data(line: str) -> bool:
     return any(map(_is_data, cells)) or _is_spaced(line)
 
 
-def find_layout(lines: list[str], delimiter: str | None, wanted: list[str]) -> Layout | None:
-    """The layout of a table that starts with `lines`, or None if they hold no data."""
+def find_layout(
+    lines: list[str], delimiter: str | None, wanted: list[str], first_row: FirstRow = None
+) -> Layout | None:
+    """The layout of a table that starts with `lines`, or None if they hold no data.
+
+    `first_row` says what the first row of numbers holds, where no header is above it.
+    """
     typical = _latter([line for line in lines if holds_data(line)])
     if not typical:
         return None
     chosen = delimiter or _find_delimiter(typical)
-    layout = _measure(lines, chosen, wanted)
+    layout = _measure(lines, chosen, wanted, first_row)
     if layout and layout.header and len(layout.header) < layout.width:
         if chosen == "," and not delimiter and (len(layout.header), layout.width) == (1, 2):
-            return _measure(lines, _NONE, wanted)  # one column with decimal commas
+            return _measure(lines, _NONE, wanted, first_row)  # one column with decimal commas
         raise ValueError(
             f"the header has {len(layout.header)} columns and the rows have {layout.width}: "
             "name every column, or pass the separator with --delimiter"
@@ -100,7 +106,7 @@ def _split(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
     return rows
 
 
-def _measure(lines: list[str], delimiter: str, wanted: list[str]) -> Layout | None:
+def _measure(lines: list[str], delimiter: str, wanted: list[str], first_row: FirstRow) -> Layout | None:
     rows = _split(lines, delimiter)
     filled = [cells for start, cells in rows if any(map(_is_data, cells[:100])) and holds_data(lines[start])]
     typical = _latter(filled)
@@ -125,11 +131,34 @@ def _measure(lines: list[str], delimiter: str, wanted: list[str]) -> Layout | No
         first -= 1
     above = [row for row in rows[:first] if any(row[1])]
     header = _find_header([cells for _, cells in rows[:first]], width, wanted)
+    if header is None and first + 1 < len(rows):
+        numbers, *others = (cells for _, cells in rows[first:])
+        if first_row == "names" or (not first_row and _numbers_the_columns(numbers, others)):
+            return Layout(delimiter, numbers, width, rows[first + 1][0], len(others), [])
     if header is None:
         return Layout(delimiter, None, max(map(len, typical)), rows[first][0], len(rows) - first, [])
     below = [start + 1 for start, _ in takewhile(lambda row: row[1] is not header, reversed(above))]
     names = [header[0].removeprefix("# "), *header[1:]]
     return Layout(delimiter, names, width, rows[first][0], len(rows) - first, below[::-1])
+
+
+def _numbers_the_columns(top: list[str], below: list[list[str]]) -> bool:
+    """Whether `top` is the 0, 1, ... that pandas writes over unnamed columns. Raises if it may be either."""
+    indexed = top[0] == ""
+    if top[indexed:] != [str(place) for place in range(max(1, len(top) - indexed))]:
+        return False
+    if indexed and below[0] and (below[0][0] == "0" or is_date(below[0][0])):
+        return True
+    values = [cell for cells in below for cell in cells[indexed:] if is_number(cell)]
+    if not values or any(re.fullmatch(r"-?\d+", cell) for cell in values):
+        return False
+    # A program that writes 3.0 would have written 0.0. Spreadsheets write a reading of zero as 0.
+    if any(re.fullmatch(r"-?\d+[.,]0", cell) for cell in values):
+        return True
+    raise ValueError(
+        f"the first row, {', '.join(top[:9])}, may be a reading, or the header that pandas gives unnamed "
+        "columns: pass --first-row values or --first-row names"
+    )
 
 
 def _below_metadata(rows: list[list[str]], width: int) -> int:

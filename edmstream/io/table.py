@@ -15,7 +15,7 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from edmstream.io.layout import find_layout, holds_data
+from edmstream.io.layout import FirstRow, find_layout, holds_data
 
 Row: TypeAlias = tuple[int, list[str] | None]  # a line number and its cells; None if it cannot be parsed
 
@@ -33,6 +33,8 @@ class Table:
         CSV or the like, JSON Lines or bare numbers, perhaps gzipped, or Parquet. ``-`` is standard input.
     wanted
         Column names that the caller will ask for. They help to tell the header from a title.
+    first_row
+        Whether a first row of numbers holds ``"names"`` or ``"values"``, where that is unclear.
 
     Attributes
     ----------
@@ -50,9 +52,15 @@ class Table:
     """
 
     def __init__(
-        self, path: str, encoding: str | None = None, delimiter: str | None = None, wanted: Iterable[str] = ()
+        self,
+        path: str,
+        encoding: str | None = None,
+        delimiter: str | None = None,
+        wanted: Iterable[str] = (),
+        first_row: FirstRow = None,
     ) -> None:
         self.path, self.encoding, self.delimiter, self._wanted = path, encoding, delimiter, list(wanted)
+        self._first_row = first_row
         self.name = "standard input" if path == "-" else path
         self.names: list[str] = []
         self.has_header = True
@@ -81,7 +89,7 @@ class Table:
         """A second reader from the top, unless this is a pipe."""
         if self.live or self.path == "-":
             return None
-        return Table(self.path, self.encoding, self.delimiter, self._wanted)
+        return Table(self.path, self.encoding, self.delimiter, self._wanted, self._first_row)
 
     def check_output(self, path: Path) -> None:
         """Refuse, before any work is done, a path that is this table or cannot be written."""
@@ -107,6 +115,7 @@ class Table:
             # Waiting for more lines than have arrived would keep a live pipe's first reading unanswered.
             ready = arrived.count(b"\n") if self.live and not packed else _SAMPLE_LINES
             head = _head(lines, min(ready, _SAMPLE_LINES))
+            head += islice(lines, self._first_row == "names")  # those names were taken for data
             rows, count = self._text_rows(head, lines)
         if len(self.names) > MAX_COLUMNS:
             raise ValueError(f"{self.name} has more than {MAX_COLUMNS:,} columns")
@@ -153,7 +162,7 @@ class Table:
             return self._json_rows(chain(head, rest)), len(head)
         if "".join(head[:2]).lstrip().replace("\n", "").replace(" ", "").startswith(("[{", '{"')):
             raise ValueError(f"{self.name} is not JSON Lines: each line must be one whole JSON object")
-        layout = find_layout(head, self.delimiter, self._wanted)
+        layout = find_layout(head, self.delimiter, self._wanted, self._first_row)
         if layout is None and "\0" in "".join(head):
             raise self._wrong_encoding()
         if layout is None:
