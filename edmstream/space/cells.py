@@ -10,8 +10,8 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from edmstream.jit import Floats, Ints, kernel
-from edmstream.space.centroids import CLIP, PADDING, Singles, assign, choose, widened
+from edmstream.jit import Floats, Ints, Singles, kernel
+from edmstream.space.centroids import CLIP, PADDING, assign, choose, widened
 from edmstream.space.embedding import Embedding, squared_distance
 from edmstream.space.history import Rows
 from edmstream.space.ranking import filled, offer

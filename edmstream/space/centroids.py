@@ -6,11 +6,8 @@ A frame is two rows, the centre and the scale of each coordinate. It takes a sta
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edmstream.jit import Floats, Ints, fast_kernel, kernel
-
-Singles = NDArray[np.float32]
+from edmstream.jit import Floats, Ints, Singles, fast_kernel, kernel
 
 CLIP = 1e15  # keeps float32 squares finite, and only ever shortens a distance
 _RELATIVE_ERROR = 1e-4
