@@ -20,7 +20,8 @@ from threading import Thread
 import numpy as np
 import zmq
 
-from edmstream import state
+from edmstream import state, times
+from edmstream.service.config import Config
 from edmstream.service.folder import STREAMS, checkpoint_path, sync
 from edmstream.service.log import Log
 from edmstream.service.records import Entry
@@ -103,7 +104,9 @@ class Bench:
     def rate(self, seconds):
         """Readings a second, once the streams are loaded and checkpoints have begun."""
         self.exchange(1)
-        sent, received = self.exchange(15)
+        begun = time.perf_counter() + times.seconds(Config().replay_within, "replay_within")
+        while time.perf_counter() < begun:
+            sent, received = self.exchange(15)
         rounds = round(seconds * 15 / (received[-1] - sent[0]))
         sent, received = self.exchange(rounds)
         return len(sent) / (received[-1] - sent[0])

@@ -91,9 +91,9 @@ class Worker:
                 taught.append(settings.recipe()[0])
                 for step in range(400):
                     monitor.update(math.sin(step * step / 7), None, step)
-        # A collection walks every monitor, and short-lived results and snapshots would keep starting one.
+        # Young collections stay small, since readings wait for them. Older ones walk every monitor.
         gc.freeze()
-        gc.set_threshold(100_000)
+        gc.set_threshold(5000, 200)
 
     def _recall(self) -> None:
         answered = self._log.fact("answered")
