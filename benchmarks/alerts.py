@@ -82,13 +82,10 @@ def generated(make, recipes, seeds=SEEDS):
 
 
 def tssb(data, detectors):
-    rows = {}
-    for name, detect in detectors.items():
-        cases = run_all(detect, labelled(data / "tssb"))
-        rows[name] = summary(cases)
-        if name == "edmstream":
-            rows |= {"  half fitted on": summary(cases[::2]), "  half held out": summary(cases[1::2])}
-    show(rows)
+    series = labelled(data / "tssb")
+    rows = {name: summary(run_all(detect, series)) for name, detect in detectors.items()}
+    backwards = [(values[::-1], [len(values) - at for at in reversed(changes)]) for values, changes in series]
+    show(rows | {"edmstream, played backwards": summary(run_all(shifts, backwards))})
 
 
 def stationary(data, detectors):

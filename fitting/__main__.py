@@ -19,7 +19,7 @@ _CHUNK = 250
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--streams", type=int, default=24_000)
+    parser.add_argument("--streams", type=int, default=20_000)
     parser.add_argument("--steps", type=int, default=network.STEPS)
     parser.add_argument("--out", default=verdict.WEIGHTS)
     arguments = parser.parse_args()

@@ -38,12 +38,17 @@ def moved(rng, low, high):
     return first, first + pick(rng, (-1, 1)) * between(rng, 0.12, 1.0) * (high - low)
 
 
+def _lorenz(x, y, z, rho):
+    return 10 * (y - x), x * (rho - z) - y, x * y - 8 / 3 * z
+
+
 # Each flow: its field, its parameter's range, the time one cycle takes, and the longest safe step.
 FLOWS = (
-    (lambda x, y, z, p: (10 * (y - x), x * (p - z) - y, x * y - 8 / 3 * z), 26, 45, 0.75, 0.03),
-    (lambda x, y, z, p: (10 * (y - x), x * (p - z) - y, x * y - 8 / 3 * z), 27, 30, 0.75, 0.03),
+    (_lorenz, 26, 45, 0.75, 0.03),
+    (_lorenz, 27, 30, 0.75, 0.03),
+    (_lorenz, 27, 36, 0.75, 0.03),
     (lambda z, x, y, p: (x * y - 8 / 3 * z, 10 * (y - x), x * (p - z) - y), 26, 60, 0.7, 0.025),
-    (lambda x, y, z, p: (10 * (y - x), x * (p - z) - y, x * y - 8 / 3 * z), 60, 110, 0.45, 0.02),
+    (_lorenz, 60, 110, 0.45, 0.02),
     (lambda x, y, z, p: (-y - z, x + 0.2 * y, 0.2 + z * (x - p)), 4, 9, 6, 0.13),
     (lambda z, x, y, p: (0.2 + z * (x - p), -y - z, x + 0.2 * y), 4, 8, 6, 0.13),
     (lambda x, v, t, p: (v, x - x**3 - 0.3 * v + p * math.cos(t), 1.2), 0.36, 0.62, 5.2, 0.25),
@@ -76,8 +81,9 @@ MAPS = (
 def flow(rng):
     field, low, high, cycle, longest = pick(rng, FLOWS)
     first, second = moved(rng, low, high)
-    step = cycle / (between(rng, 6, 40) if rng.random() < 0.75 else between(rng, 40, 150))
-    substeps, settle = math.ceil(step / longest), int(30 * cycle / step)
+    step = cycle / (between(rng, 6, 40) if rng.random() < 0.68 else between(rng, 40, 150))
+    substeps = math.ceil(step / longest)
+    settle = int(pick(rng, (30, between(rng, 0.1, 10))) * cycle / step)  # Lorenz's first spiral is no regime
 
     def make(amounts):
         settings = np.pad(first + (second - first) * amounts, (settle, 0), "edge")

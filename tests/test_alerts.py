@@ -194,6 +194,25 @@ def test_an_approach_is_warned_of_once_by_name(transition):
     assert abs(np.mean(scores[100:300])) < 0.5 < np.mean(scores[-100:])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_jump_in_level_is_no_early_warning(seed):
+    values = signals.autoregression(1500, seed, 0.5)
+    assert "early_warning" not in kinds(values + 3 * (STEPS[:1500] > 1000 + 20 * seed))
+
+
+def test_a_subtle_change_of_shape_is_caught():
+    """Each cycle varies in size and timing by more than the notch that appears in it."""
+    rng, phases = np.random.default_rng(0), np.linspace(0, 1, 40, endpoint=False)
+    cycles = []
+    for cycle in range(60):
+        warped = phases + 0.03 * rng.normal() * np.sin(np.pi * phases)
+        notch = 0.15 * (cycle >= 40) * np.exp(-(((warped - 0.3) / 0.03) ** 2))
+        cycles.append((1 + 0.15 * rng.normal()) * np.sin(2 * np.pi * warped) - notch)
+    ((index, onset),) = shifts(signals.with_noise(np.concatenate(cycles), 0.03))
+    assert 1600 < index < 2000
+    assert abs(onset - 1600) < 100
+
+
 def test_the_jacobian_and_eigenvalue_are_the_systems():
     watch, seen = Watch(), []
     for value in resonance(2000, 0, 1.2):
@@ -233,16 +252,16 @@ def test_memory_levels_off():
     watch, sizes = Watch(), []
     for index, value in enumerate(np.random.default_rng(1).normal(size=20_001).tolist()):
         watch.update(value)
-        if index in (200, 10_000, 20_000):
+        if index in (150, 10_000, 20_000):
             sizes.append(len(state.dumps(watch)))
-    assert sizes[0] < 70_000
+    assert sizes[0] < 20_000
     assert sizes[2] < 1.05 * sizes[1] < 1_000_000
 
 
 def test_each_water_loss_raises_an_alert():
     monitor = Monitor(Simplex())
     steps = [monitor.update(flow, time=fields["Time"]) for fields, flow in datasets.WaterFlow()]
-    raised = [alert.index for step in steps for alert in step.alerts]
+    raised = [alert.index for step in steps for alert in step.alerts if alert.kind != "early_warning"]
     assert raised == pytest.approx([94, 212, 873], abs=3)
 
 

@@ -41,16 +41,14 @@ def test_local_map_equals_weighted_least_squares():
     assert local.spread == pytest.approx(np.sqrt(variance), rel=1e-2)
 
 
-def follow(values, errors=None):
+def follow(values):
     """The profiles after these readings, and each block's scores."""
-    errors = np.column_stack([np.zeros(len(values)) if errors is None else errors, np.ones(len(values))])
     profiles, scores = (
         recurrence.Recurrence(),
         np.empty((len(values) // BLOCK, recurrence.VIEWS, recurrence.SCORES)),
     )
-    for block, out in enumerate(scores):
-        part = slice(block * BLOCK, (block + 1) * BLOCK)
-        profiles.add(values[part], errors[part], out.ravel())
+    for block, out in zip(values.reshape(-1, BLOCK), scores, strict=True):
+        profiles.add(block, out.ravel())
     return profiles, scores
 
 
@@ -83,10 +81,8 @@ def test_votes_and_agreement_are_chance_until_the_rule_changes():
     steps, tallies = np.arange(1600), []
     for size in (0, 0.4):
         change = size * np.sin(steps * np.pi / 2.5) * (steps >= 1200)
-        noises = 0.2 * np.random.default_rng(3).normal(size=(12, 2, 1600))
-        runs = [
-            follow(np.sin(steps * np.pi / 10) + change + noise, change + errors) for noise, errors in noises
-        ]
+        noises = 0.2 * np.random.default_rng(3).normal(size=(12, 1600))
+        runs = [follow(np.sin(steps * np.pi / 10) + change + noise) for noise in noises]
         tallies.append(np.mean([profiles.tallies[:, :, 49] for profiles, _ in runs], axis=(0, 1)))
     votes = [tally[recurrence.HITS] / tally[recurrence.EXPECTED] for tally in tallies]
     agreement = [tally[recurrence.AGREEMENT] / np.sqrt(tally[recurrence.SCATTER]) for tally in tallies]
@@ -118,19 +114,21 @@ def test_ledger_contrasts_and_measures_serial_dependence():
 
 
 def test_texture_equals_hotellings_statistic():
-    values, rates, span = signals.autoregression(1600, 5, 0.5), texture.Texture(), 30
+    values, span = signals.autoregression(1600, 5, 0.5), 30
+    rates = texture.Texture(values[:104])
     for block in values.reshape(-1, BLOCK):
         rates.add(block)
-    out = np.empty((1, texture.MEASURES), np.float32)
+    out = np.empty((1, 4), np.float32)
     rates.compare(np.array([span]), out)
 
     now, then = (rates.totals[block % len(rates.totals)] for block in (200, 200 - span))
-    change = (now - then) / span - then / (200 - span)
-    shrinkage = 0.15 * (1 + 2 * texture.PATTERNS / 182) * np.diag(np.diag(rates.covariance) + 1e-3)
+    change = (now - then) / span - (200 * rates.rates[0] - (now - then)) / (200 - span)
+    shrinkage = 0.15 * (1 + 2 * texture.PATTERNS / 181) * np.diag(np.diag(rates.covariance) + 1e-3)
     inverse = np.linalg.inv(rates.covariance + shrinkage)
     freedom = np.trace(inverse @ rates.covariance) + 0.1
     statistic = change @ inverse @ change / (1 / span + 1 / (200 - span)) / freedom
     assert out[0, [0, 3]] == pytest.approx(np.log([statistic + 0.3, freedom]), abs=1e-3)
+    assert rates.rates[0] == pytest.approx(now / 197, abs=0.02)  # the first three blocks fill the patterns
     assert 0.4 < statistic < 2.5
 
 
@@ -140,7 +138,7 @@ def test_signs_are_finite_whatever_is_missing(seed):
     table = rng.standard_t(1, (4, 1600))
     table[rng.random(table.shape) < (0, 0.1, 0.5, 0.95, 0, 1)[seed]] = np.nan
     table[:, 300 : 300 + 200 * seed] = np.nan
-    signs = Signs(1)
+    signs = Signs(1, table[0, :104])
     for block, part in enumerate(np.split(table, 200, axis=1), 1):
         signs.add(part[0].copy(), np.column_stack([part[1], abs(part[2])]), part[3:].copy())
         rows = signs.since(verdict.SPANS[block - verdict.YOUNGEST >= verdict.SPANS])

@@ -13,6 +13,7 @@ from edmstream.space.history import Rows, robust_spread
 from edmstream.state import Stateful
 
 _FIRST_SCORED = 100  # until a regime is this old, the local map borrows from the one before
+_OPENING = 104  # readings that set a regime's units
 _DRIFT_BLOCKS = 8
 _CERTAIN = 100.0
 
@@ -26,8 +27,11 @@ class Evidence(Stateful):
         The name of the next row to read.
     enabled
         Whether each of `SIGNALS` counts.
+    signs
+        Made only once the regime is old enough to end, which keeps young streams small.
     """
 
+    signs: Signs
     _derived = ("_mask",)
 
     def __init__(
@@ -38,7 +42,7 @@ class Evidence(Stateful):
         self.others: Ints = np.array(others, np.int64)
         self.enabled = enabled
         self.map = LocalMap(history, others, scales)
-        self.signs = Signs(len(others))
+        self._blocks = 0
         self._errors: list[tuple[float, float]] = []
         self._centre = self._unit = 0.0
         self._departure = 0
@@ -50,7 +54,7 @@ class Evidence(Stateful):
     @property
     def longest(self) -> int:
         """The most blocks ago that a shift may have begun."""
-        return min(self.signs.ledger.blocks - verdict.YOUNGEST, HORIZON)
+        return min(self._blocks - verdict.YOUNGEST, HORIZON)
 
     def step(self, value: float) -> bool:
         """Read the next row, whose target is `value`, and say whether that completed a block."""
@@ -64,6 +68,12 @@ class Evidence(Stateful):
             self._enter(self.stop - self.history.origin - len(self._errors), np.array(self._errors[:BLOCK]))
             del self._errors[:BLOCK]
         return True
+
+    def read_until(self, stop: int) -> None:
+        """Read on to the row before the one named `stop`."""
+        origin = self.history.origin
+        for value in self.history.values[0, self.stop - origin : stop - origin].tolist():
+            self.step(value)
 
     def depart(self) -> None:
         """Note that the next rows stay far outside the range of all before, which settles the matter."""
@@ -87,7 +97,8 @@ class Evidence(Stateful):
             return self._departure
         spans = np.arange(verdict.SHORTEST, self.longest + 1)
         evidence = self.weigh(spans)
-        chances = np.cumsum(np.exp(evidence - evidence.max()) / spans)  # the odds are per step of `SPANS`
+        # The odds are per step of `SPANS`, which widen, and fitting favours long spans so as to miss less.
+        chances = np.cumsum(np.exp(evidence - evidence.max()) / spans**1.5)
         return self.stop - BLOCK * int(spans[np.searchsorted(chances, chances[-1] / 2)])
 
     def shares(self, onset: int) -> dict[str, float]:
@@ -113,19 +124,21 @@ class Evidence(Stateful):
 
     def _find_unit(self) -> bool:
         """Fix the regime's units from its first readings that vary."""
-        if len(self._errors) < _FIRST_SCORED:
+        if len(self._errors) < verdict.YOUNGEST * BLOCK:
             return False
         stop = self.stop - self.history.origin
-        first = self.history.values[0, stop - len(self._errors) : stop]
+        first = self.history.values[0, stop - len(self._errors) : stop][:_OPENING]
         ordered = np.sort(first[first == first])
         self._unit = robust_spread(ordered)
         if not self._unit:
             del self._errors[:BLOCK]
             return False
         self._centre = float(ordered[len(ordered) // 2])
+        self.signs = Signs(len(self.others), (first - self._centre) / self._unit)
         return True
 
     def _enter(self, row: int, errors: Floats) -> None:
-        values, count = self.history.values, self.signs.scores.count
+        values, count = self.history.values, self._blocks * BLOCK
         readings = scores.standardise(values[0, row:], errors, self._centre, self._unit, count)
         self.signs.add(readings, errors, values[:, row : row + BLOCK].take(self.others, axis=0))
+        self._blocks += 1

@@ -18,8 +18,9 @@ ENOUGH_TO_RECOGNISE = 112
 
 _COMPARED = 256
 _LEAST_SAMPLE = 192
-_SAME = 5.0  # less evidence of a change than this, and a stretch continues the sample
+_SAME = 4.0  # less evidence of a change than this, and a stretch continues the sample
 _DIFFERENT = 9.0
+_MARGIN = 3.0
 
 
 class RegimeMemory(Stateful):
@@ -55,7 +56,7 @@ class RegimeMemory(Stateful):
         # A match means little unless the same test can tell the stretch from the regime it has just left.
         left = _sample(ending, onset)
         contrast = _difference(left, compared, ending, scales) if left.shape[1] >= _LEAST_SAMPLE else np.inf
-        return closest if differences[closest] < min(_SAME, contrast - _SAME) else None, True
+        return closest if differences[closest] < min(_SAME, contrast - _MARGIN) else None, True
 
     def shift(self, ended: Evidence, onset: int, number: int | None) -> None:
         """Move to regime `number`, or to a new one, which began in row `onset`."""
@@ -101,7 +102,6 @@ def _difference(sample: Floats, stretch: Floats, like: Evidence, scales: list[fl
     joined.values[: len(sample), : seam - 1] = sample[:, :-1]  # the missing row keeps states off the seam
     joined.values[:, seam:] = stretch
     evidence = Evidence(joined, 0, like.others.tolist(), scales, like.enabled)
-    for value in joined.values[0].tolist():
-        evidence.step(value)
+    evidence.read_until(joined.size)
     span = min(max(stretch.shape[1] // BLOCK, verdict.SHORTEST), evidence.longest)
     return evidence.weigh(np.array([span])).item() if span >= verdict.SHORTEST else math.inf

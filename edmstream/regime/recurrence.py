@@ -31,7 +31,7 @@ REACH = 2048  # the oldest match, in readings
     SCORES,
 ) = range(6)
 # Tallies since each onset: best matches found, how many chance would put after the onset, and how many were;
-# then the products of errors with those that followed matches after the onset, and their squares.
+# then the products of each step with those that followed matches after the onset, and their squares.
 CAST, EXPECTED, HITS, AGREEMENT, SCATTER = range(5)
 
 _SEARCH_EVERY = 4
@@ -42,7 +42,6 @@ _FEWEST = 12
 _OUT_OF_REACH = 1e4
 _TAKEN = np.int32(0x7F000000)
 _BLUR = 0.02  # on an exact cycle, the slow filters' own settling would otherwise favour recent matches
-_ERRORS, _FIRST_TYPICAL = VIEWS, VIEWS + 1
 
 
 class Recurrence(Stateful):
@@ -51,7 +50,7 @@ class Recurrence(Stateful):
     Attributes
     ----------
     series
-        Each view of each reading, then its forecast error, then each view's `TYPICAL`.
+        Each view of each reading, then each view's `TYPICAL`.
     distances
         ``distances[view, -1 - age]``, from the latest state.
     matches
@@ -62,18 +61,18 @@ class Recurrence(Stateful):
 
     def __init__(self) -> None:
         self.count = self.size = 0
-        self.series: Singles = np.zeros((2 * VIEWS + 1, 0), np.float32)
+        self.series: Singles = np.zeros((2 * VIEWS, 0), np.float32)
         self.distances: Singles = np.zeros((VIEWS, 0), np.float32)
         self.filters: Floats = np.zeros((VIEWS, 5))
         self.matches: Ints = np.zeros((VIEWS, _MATCHES), np.int64)
         self.tallies: Singles = np.zeros((VIEWS, 5, HORIZON), np.float32)
 
-    def add(self, readings: Floats, errors: Floats, out: Floats) -> None:
+    def add(self, readings: Floats, out: Floats) -> None:
         """Take one block of readings of about unit spread, and put each view's `SCORES` in `out`, or NaN."""
         if self.size == self.series.shape[1]:
             self._make_room()
         profiles = (self.filters, self.series, self.distances)
-        _follow(readings, errors, self.count, self.size, *profiles, self.matches, self.tallies, out)
+        _follow(readings, self.count, self.size, *profiles, self.matches, self.tallies, out)
         self.count += BLOCK
         self.size += BLOCK
 
@@ -197,8 +196,8 @@ def _vote(blocks: int, newest: int, best: int, tallies: Singles) -> None:
 
 
 @fast_kernel
-def _agree(errors: Singles, row: int, step: int, matches: Ints, products: Singles, tallies: Singles) -> None:
-    """If the rule has changed, the errors that follow a state are like those after its newer matches."""
+def _agree(series: Singles, row: int, step: int, matches: Ints, products: Singles, tallies: Singles) -> None:
+    """If the rule has changed, the steps that follow a state are like those after its newer matches."""
     if not matches[-1]:
         return
     for rank in range(_MATCHES):
@@ -206,14 +205,14 @@ def _agree(errors: Singles, row: int, step: int, matches: Ints, products: Single
     for now in range(row + 1 - _SEARCH_EVERY, row + 1):
         total = squares = known = 0.0
         for age in matches:
-            error = errors[now - age]
-            if error == error:
-                total, squares, known = total + error, squares + error * error, known + 1
+            move = np.float64(series[now - age] - series[now - age - 1])
+            if move == move:
+                total, squares, known = total + move, squares + move * move, known + 1
         mean = total / known
-        own = errors[now] - mean
+        own = series[now] - series[now - 1] - mean
         weight = own * known / (squares - total * mean + own * own + 1e-12)
         for rank in range(_MATCHES):
-            product = weight * (errors[now - matches[rank]] - mean)
+            product = weight * (series[now - matches[rank]] - series[now - matches[rank] - 1] - mean)
             products[rank] += product if product == product and known > 2 else 0.0
     for i in range(HORIZON):
         agreement = np.float32(0)
@@ -227,7 +226,6 @@ def _agree(errors: Singles, row: int, step: int, matches: Ints, products: Single
 @kernel
 def _follow(
     readings: Floats,
-    errors: Floats,
     count: int,
     size: int,
     filters: Floats,
@@ -238,11 +236,9 @@ def _follow(
     out: Floats,
 ) -> None:
     minima, products = np.empty((2, REACH // BLOCK + 2), np.int32), np.empty(_MATCHES, np.float32)
-    for step in range(BLOCK):
-        series[_ERRORS, size + step] = errors[step, 0]
     for view in range(VIEWS):
         span, scores, tally = _VIEWS[view, 3], out[view * SCORES :], tallies[view]
-        own, typical, chosen = series[view], series[_FIRST_TYPICAL + view], matches[view]
+        own, typical, chosen = series[view], series[VIEWS + view], matches[view]
         for kind in range(len(tally)):
             carried = np.float32(0)
             for i in range(HORIZON):
@@ -262,7 +258,7 @@ def _follow(
                 profile[span] = _first_distance(own, seen - span, span)
             if (step + 1) % _SEARCH_EVERY:
                 continue
-            _agree(series[_ERRORS], row, step, chosen, products, tally)
+            _agree(own, row, step, chosen, products, tally)
             # A regime's first states still carry its start, and the latest overlap the present one.
             settled = span + max(BLOCK, span // 2, 2 * _VIEWS[view, 2])
             first = (max(seen + 1 - held + _SEARCH_EVERY, settled) + BLOCK - 1) // BLOCK

@@ -14,10 +14,8 @@ from edmstream.regime.ledger import BLOCK, MEMORY, grown
 from edmstream.state import Stateful
 
 PATTERNS = 48
-MEASURES = 4
 
 _TAPS, _REACH = 7, 24
-_SIZED_OVER = 128  # a regime's first readings set how strong a pattern must be to count
 _SCALE = 8  # blocks in the sums whose covariance is measured
 _INVERT_EVERY = 4
 _RATE, _SIZE, _SEEN = range(3)
@@ -41,17 +39,19 @@ _SHAPES, _SPACINGS, _BARS = _draw_patterns()
 class Texture(Stateful):
     """The rates of the patterns in one regime, and how they vary together.
 
+    `opening` holds the regime's first readings, which set how strong each pattern must be to count.
+
     Attributes
     ----------
     totals
         ``totals[block % len(totals), pattern]``, as things stood after that many blocks.
     rates
-        Each pattern's mean rate, its usual strength, and the readings that this was measured on.
+        Each pattern's mean rate, its usual strength, and the number of readings it was looked for in.
     precision
         The inverse of `covariance`, drawn towards its diagonal. The last row holds one over the diagonal.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, opening: Floats) -> None:
         self.blocks = 0
         self.recent: Floats = np.full(_REACH + BLOCK, np.nan)
         self.totals: Floats = np.zeros((1, PATTERNS))
@@ -59,13 +59,16 @@ class Texture(Stateful):
         self.covariance: Singles = np.zeros((PATTERNS, PATTERNS), np.float32)
         self.precision: Singles = np.zeros((PATTERNS + 1, PATTERNS), np.float32)
         self.freedom = 1.0
+        rows = np.arange(_REACH, len(opening))[:, None, None] - np.outer(_SPACINGS, np.arange(_TAPS))
+        strengths = np.abs((opening[rows] * _SHAPES).sum(axis=2))
+        self.rates[_SIZE] = (np.nansum(strengths, axis=0) + 0.01) / (np.isfinite(strengths).sum(axis=0) + 0.1)
 
     def add(self, readings: Floats) -> None:
         """Take one block of readings."""
         self.blocks += 1
         self.totals = grown(self.totals, self.blocks)
         _count(readings, self.blocks, self.recent, self.rates, self.totals)
-        sums = min(self.blocks - 2 * _SCALE - 2, MEMORY)
+        sums = min(self.blocks - 2 * _SCALE - 3, MEMORY)
         if sums > 0:
             _covary(self.totals, self.blocks, 1 / sums, self.covariance)
             if self.blocks % _INVERT_EVERY == 0:
@@ -81,22 +84,19 @@ def _count(readings: Floats, blocks: int, recent: Floats, rates: Floats, totals:
     for i in range(len(recent)):
         recent[i] = recent[i + BLOCK] if i < _REACH else readings[i - _REACH]
     for pattern in range(PATTERNS):
-        rate, size, seen = rates[_RATE, pattern], rates[_SIZE, pattern], rates[_SEEN, pattern]
-        total = 0.0
+        rate, total, known = rates[_RATE, pattern], 0.0, 0  # a missing reading counts as the mean rate
         for row in range(_REACH, _REACH + BLOCK):
             response = 0.0
             for tap in range(_TAPS):
                 response += _SHAPES[pattern, tap] * recent[row - tap * _SPACINGS[pattern]]
-            if response != response:
-                total += rate
-                continue
-            seen += 1
-            if seen <= _SIZED_OVER:
-                size += (abs(response) - size) / seen
-            total += min(max(2 * (response / (size + 1e-12) - _BARS[pattern]), -1.0), 1.0)
-        totals[blocks % len(totals), pattern] = totals[(blocks - 1) % len(totals), pattern] + total / BLOCK
-        rates[_RATE, pattern] += (total / BLOCK - rate) / min(blocks, MEMORY)
-        rates[_SIZE, pattern], rates[_SEEN, pattern] = size, seen
+            if response == response:
+                total += min(max(2 * (response / rates[_SIZE, pattern] - _BARS[pattern]), -1.0), 1.0) - rate
+                known += 1
+        totals[blocks % len(totals), pattern] = (
+            totals[(blocks - 1) % len(totals), pattern] + rate + total / BLOCK
+        )
+        rates[_SEEN, pattern] += known
+        rates[_RATE, pattern] += total / min(max(rates[_SEEN, pattern], 1), MEMORY * BLOCK)
 
 
 @fast_kernel

@@ -25,7 +25,7 @@ with np.load(WEIGHTS) as _file:
 
 def threshold(false_alarm_every: float) -> float:
     """The evidence that a stationary stream reaches at most about once in that many readings."""
-    return 9.0 + math.log(max(false_alarm_every, 1000) / 100_000)
+    return 9.0 + 1.3 * math.log(max(false_alarm_every, 1000) / 100_000)
 
 
 def activations(signs: Singles, layers: Sequence[Singles]) -> list[Singles]:
@@ -45,7 +45,7 @@ def evidence(signs: Singles) -> Singles:
 
 def mask(enabled: Sequence[bool]) -> Singles:
     """The factor on each sign that silences the signals not `enabled`."""
-    return np.array([*enabled, True], np.float32)[OWNERS]
+    return np.array([*enabled, True], np.float32).take(OWNERS)
 
 
 def shares(signs: Singles) -> list[float]:

@@ -22,6 +22,7 @@ from edmstream.state import Stateful
 
 MAX_AGE = 4096
 
+_SECOND_LOOK = 2.0  # how much less evidence it takes to move an onset than to raise a shift
 _ROLL_CALL = 128  # rows between checks on which other channels are reporting
 
 
@@ -141,7 +142,7 @@ class Watch(Stateful):
 
     def _shift(self, bar: float) -> list[Finding]:
         history, ended, memory = self._history, self._evidence, self._memory
-        onset, strength = ended.onset() - history.origin, self.suspicion * bar
+        onset, strength = self._onset(bar) - history.origin, self.suspicion * bar
         earlier, sure = memory.recognise(ended, onset, history.scales)
         if not sure:
             self._wait_until = history.origin + onset + ENOUGH_TO_RECOGNISE
@@ -161,6 +162,16 @@ class Watch(Stateful):
         }
         message, findings = describe_shift(ended, history.origin + onset, details, history.names)
         return [Finding("regime_shift", self._age(onset), findings, message)]
+
+    def _onset(self, bar: float) -> int:
+        """Where the shift began. If the rows since then hold a shift themselves, that is the one."""
+        history, ended = self._history, self._evidence
+        onset = ended.onset()
+        if ended.stop - onset <= verdict.YOUNGEST * BLOCK:
+            return onset
+        since = Evidence(history, onset, ended.others.tolist(), history.scales, self._enabled)
+        since.read_until(ended.stop)
+        return since.onset() if since.strength() > bar - _SECOND_LOOK else onset
 
     def _begin(self, start: int, others: list[int]) -> None:
         history = self._history
