@@ -200,6 +200,14 @@ def test_a_small_jump_in_level_is_no_early_warning(seed):
     assert "early_warning" not in kinds(values + 3 * (STEPS[:1500] > 1000 + 20 * seed))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_daily_cycle_that_grows_stronger_is_no_early_warning(seed):
+    swing = np.interp(STEPS, (2000, 2200), (1, 3))
+    assert "early_warning" not in kinds(
+        swing * np.sin(STEPS * np.pi / 12) + signals.autoregression(2500, seed, 0.3)
+    )
+
+
 def test_a_subtle_change_of_shape_is_caught():
     """Each cycle varies in size and timing by more than the notch that appears in it."""
     rng, phases = np.random.default_rng(0), np.linspace(0, 1, 40, endpoint=False)

@@ -12,6 +12,7 @@ import numpy as np
 from edmstream.jit import Floats, kernel
 from edmstream.regime.finding import Finding
 from edmstream.regime.instability import modulus
+from edmstream.regime.localmap import LIBRARY
 from edmstream.state import Stateful
 
 CHECK_EVERY = 8
@@ -22,6 +23,9 @@ _LEAST_GROWTH = 1.5
 _LEAST_MODULUS = 0.6
 _DETERMINISTIC = 20.0  # a stream this many times wider than its shocks is not resting at an equilibrium
 _REARM = 1024
+_CYCLES = 3
+_BAND = 10  # frequencies on either side
+_LINE = 20.0  # a sustained cycle has this many times the median power of its band
 _SIGNS = {
     "fold": "the level may soon jump to another state",
     "period doubling": "readings may soon alternate between high and low",
@@ -49,23 +53,32 @@ class EarlyWarning(Stateful):
             recent, earlier = series[-window:], self._earlier[place]
             moments = _moments(recent)
             strength, growth, before, now = _compare(moments, earlier, window)
-            if (
-                strength > bar
-                and count - window > self.disturbed_at
-                and _variance_but_for_a_jump(recent) > _LEAST_GROWTH * moments[0] / growth
-            ):
-                if count >= self._quiet_until:
-                    finding = _describe(recent, strength, growth, before, now)
-                self._quiet_until = count + max(_REARM, 2 * window)
+            if strength > bar and count - window > self.disturbed_at:
+                cycles = _sustained_cycles(series[-LIBRARY:-window])
+                if _unexplained_variance(recent, cycles) > _LEAST_GROWTH * moments[0] / growth:
+                    if count >= self._quiet_until:
+                        finding = _describe(recent, cycles, strength, growth, before, now)
+                    self._quiet_until = count + max(_REARM, 2 * window)
             if count % window == 0 and moments[0] > 0:
                 self._earlier[place] = np.vstack([earlier[1 - _KEPT :], moments])
         return finding
 
 
-def _variance_but_for_a_jump(series: Floats) -> float:
-    """The variance about the two levels that fit best. One jump looks like slow recovery, and is none."""
-    known = series[np.isfinite(series)]
-    known -= known.mean()
+def _sustained_cycles(series: Floats) -> Floats:
+    """The frequencies of the spectrum's clearest lines. The resonance before an oscillation is a hump."""
+    power = np.abs(np.fft.rfft(np.nan_to_num(np.diff(series)))) ** 2
+    bands = np.lib.stride_tricks.sliding_window_view(np.pad(power, _BAND, "reflect"), 2 * _BAND + 1)
+    ordered = np.sort(bands, axis=1)
+    lines = np.flatnonzero((power == ordered[:, -1]) & (power > _LINE * ordered[:, _BAND]))
+    return lines[np.argsort(power[lines])[-_CYCLES:]] / (len(series) - 1)
+
+
+def _unexplained_variance(series: Floats, cycles: Floats) -> float:
+    """The variance less these cycles and one jump. Either can look like slow recovery, and is none."""
+    times = np.flatnonzero(np.isfinite(series))
+    known, angles = series[times] - series[times].mean(), 2 * np.pi * np.outer(times, cycles)
+    waves = np.column_stack([np.ones(len(times)), np.cos(angles), np.sin(angles)])
+    known -= waves @ np.linalg.lstsq(waves, known)[0]
     before = np.arange(1, len(known))
     explained = np.cumsum(known)[:-1] ** 2 / (before * before[::-1])
     return float(known.var() - explained.max())
@@ -163,12 +176,17 @@ def _dominant_eigenvalue(series: Floats) -> complex:
     return complex(max(np.roots([1.0, *(-slope for slope in min(fits)[1])]), key=abs, default=0.0))
 
 
-def _describe(recent: Floats, strength: float, growth: float, before: float, now: float) -> Finding:
+def _describe(
+    recent: Floats, cycles: Floats, strength: float, growth: float, before: float, now: float
+) -> Finding | None:
+    """None if all it would foretell is a cycle that the stream already has."""
     eigenvalue = _dominant_eigenvalue(recent)
     angle, damping = abs(cmath.phase(eigenvalue)), 1 - abs(eigenvalue)
     turning = min(angle, math.pi - angle) > max(damping, 0.02)
     transition = "oscillation" if turning else "fold" if angle < math.pi / 2 else "period doubling"
     period = 2 * math.pi / angle if turning else None
+    if period and any(0.75 < period * cycle < 1.33 for cycle in cycles):
+        return None
     message = (
         f"Stability is falling (eigenvalue {before:.2f} to {now:.2f}, variance up {growth:.1f} times). "
         f"Likely transition: {transition}; {_SIGNS[transition]}"
