@@ -15,7 +15,7 @@ from edmstream.events import EventClock
 from edmstream.flatline import Flatline
 from edmstream.forecast.auto import MAX_TUNED_HORIZON, AutoEDM
 from edmstream.forecast.base import Forecaster
-from edmstream.forecast.intervals import Intervals
+from edmstream.forecast.intervals import Intervals, checked_level
 from edmstream.regime.skill import WindowedSkill
 from edmstream.regime.watch import MAX_AGE, Finding, Watch
 from edmstream.space.history import as_number, check_names
@@ -105,7 +105,7 @@ class Monitor(state.Stateful):
 
     @level.setter
     def level(self, level: float) -> None:
-        self._intervals.level = float(level)
+        self._intervals.level = checked_level(level)
 
     @property
     def jacobian_labels(self) -> list[str]:

@@ -261,6 +261,8 @@ def test_a_replaced_forecaster_learns_what_the_old_one_knew(first):
         direct.learn_one(CHAOS[step], {"other": CHAOS[-step]})
     monitor.replace_forecaster(Simplex(E=2), 3)
     monitor.level = 0.5
+    with pytest.raises(ValueError, match="level"):
+        monitor.level = 90
     step = monitor.update(CHAOS[700], {"other": 1.0}, time=700)
     direct.learn_one(CHAOS[700], {"other": 1.0})
     assert (step.status, step.index, monitor.level) == ("ok", 600, 0.5)

@@ -16,6 +16,12 @@ _FORECAST, _SHAPE, _SIZE, _WIDTH = range(4)
 _ERROR, _SPREAD, _OFFSET, _COUNT = range(4)
 
 
+def checked_level(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1; got {level!r}")
+    return float(level)
+
+
 class Intervals(Stateful):
     """Bounds that hold the outcome `level` of the time, for each of `horizon` steps ahead.
 
@@ -30,9 +36,7 @@ class Intervals(Stateful):
     """
 
     def __init__(self, horizon: int, level: float) -> None:
-        if not 0 < level < 1:
-            raise ValueError(f"level must be between 0 and 1; got {level!r}")
-        self.level = float(level)
+        self.level = checked_level(level)
         self.forecasts, self.lower, self.upper = ([math.nan] * horizon for _ in range(3))
         self._step = 0
         self._pending = np.full((horizon, horizon, 4), np.nan)

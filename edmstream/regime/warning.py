@@ -54,7 +54,8 @@ class EarlyWarning(Stateful):
             moments = _moments(recent)
             strength, growth, before, now = _compare(moments, earlier, window)
             if strength > bar and count - window > self.disturbed_at:
-                cycles = _sustained_cycles(series[-LIBRARY:-window])
+                past = series[-LIBRARY:-window]
+                cycles = _sustained_cycles(past[: 2 * len(past) // 3])  # a swing that grows blurs its line
                 if _unexplained_variance(recent, cycles) > _LEAST_GROWTH * moments[0] / growth:
                     if count >= self._quiet_until:
                         finding = _describe(recent, cycles, strength, growth, before, now)
