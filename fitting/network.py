@@ -8,7 +8,7 @@ from edmstream.regime import verdict
 from edmstream.regime.signs import OWNERS, SIGNALS
 
 HIDDEN = (48, 24)
-SEED = 2  # the best of three on generated streams that none had seen
+SEED = 1  # see docs/alert-results.md for how it was chosen, and how much it matters
 STEPS, BATCH = 16_000, 128
 RATE, DECAY, NOISE = 4e-3, 0.15, 0.2
 SILENCED = 0.02  # how often a signal is switched off, so that its share can be measured

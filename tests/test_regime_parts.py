@@ -149,7 +149,15 @@ def test_signs_are_finite_whatever_is_missing(seed):
 def test_the_variance_but_for_a_jump_equals_the_best_splits():
     series = signals.autoregression(100, 6, 0.5) + 5 * (np.arange(100) > 70)
     splits = [at * series[:at].var() + (100 - at) * series[at:].var() for at in range(1, 100)]
-    assert warning._variance_but_for_a_jump(series) == pytest.approx(min(splits) / 100)
+    assert warning._unexplained_variance(series, np.zeros(0)) == pytest.approx(min(splits) / 100)
+
+
+def test_a_sustained_cycle_is_told_from_a_resonance():
+    resonance = signals.autoregression(2000, 0, 1.6, -0.9)
+    assert not len(warning._sustained_cycles(resonance))
+    forced = resonance + 3 * np.sin(np.arange(2000) * np.pi / 12)
+    assert 1 / warning._sustained_cycles(forced) == pytest.approx([24], abs=0.2)
+    assert not len(warning._sustained_cycles(np.full(200, np.nan)))
 
 
 def test_window_moments_equal_numpys():

@@ -28,8 +28,9 @@ REACH = 2048  # the oldest match, in readings
     ISOLATION,  # how that compares with the matches' own
     RECENCY,  # how young the best match is
     SWITCH,  # whether it is a new one, and not the last one a step further on
+    MISS,  # how far the step lay from those that followed the matches, counting mostly the farthest
     SCORES,
-) = range(6)
+) = range(7)
 # Tallies since each onset: best matches found, how many chance would put after the onset, and how many were;
 # then the products of each step with those that followed matches after the onset, and their squares.
 CAST, EXPECTED, HITS, AGREEMENT, SCATTER = range(5)
@@ -196,12 +197,16 @@ def _vote(blocks: int, newest: int, best: int, tallies: Singles) -> None:
 
 
 @fast_kernel
-def _agree(series: Singles, row: int, step: int, matches: Ints, products: Singles, tallies: Singles) -> None:
-    """If the rule has changed, the steps that follow a state are like those after its newer matches."""
+def _agree(series: Singles, row: int, step: int, matches: Ints, products: Singles, tallies: Singles) -> float:
+    """If the rule has changed, the steps that follow a state are like those after its newer matches.
+
+    Returns the `MISS` of the steps since the last search.
+    """
     if not matches[-1]:
-        return
+        return math.nan
     for rank in range(_MATCHES):
         products[rank] = 0
+    miss = steps = 0.0
     for now in range(row + 1 - _SEARCH_EVERY, row + 1):
         total = squares = known = 0.0
         for age in matches:
@@ -210,7 +215,10 @@ def _agree(series: Singles, row: int, step: int, matches: Ints, products: Single
                 total, squares, known = total + move, squares + move * move, known + 1
         mean = total / known
         own = series[now] - series[now - 1] - mean
-        weight = own * known / (squares - total * mean + own * own + 1e-12)
+        scatter = squares - total * mean + own * own + 1e-12
+        share, weight = own * own / scatter, own * known / scatter
+        if share == share and known > 2:
+            miss, steps = miss + share * share * share, steps + 1
         for rank in range(_MATCHES):
             product = weight * (series[now - matches[rank]] - series[now - matches[rank] - 1] - mean)
             products[rank] += product if product == product and known > 2 else 0.0
@@ -221,6 +229,7 @@ def _agree(series: Singles, row: int, step: int, matches: Ints, products: Single
             agreement += products[rank] if after_onset else np.float32(0)
         tallies[AGREEMENT, i] += agreement
         tallies[SCATTER, i] += agreement * agreement
+    return 6 * miss / steps
 
 
 @kernel
@@ -258,7 +267,7 @@ def _follow(
                 profile[span] = _first_distance(own, seen - span, span)
             if (step + 1) % _SEARCH_EVERY:
                 continue
-            _agree(own, row, step, chosen, products, tally)
+            scores[MISS] += _agree(own, row, step, chosen, products, tally) / 2
             # A regime's first states still carry its start, and the latest overlap the present one.
             settled = span + max(BLOCK, span // 2, 2 * _VIEWS[view, 2])
             first = (max(seen + 1 - held + _SEARCH_EVERY, settled) + BLOCK - 1) // BLOCK

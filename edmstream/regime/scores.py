@@ -10,6 +10,7 @@ from edmstream.state import Stateful
 
 (
     SURPRISE,  # the error is large, both outright and for this state
+    OUTLIER,  # the same, counting only the largest twentieth: a change in one part of a cycle shows here
     ERROR,
     UNEXPLAINED,  # the log of the error over the step
     STRIDE,  # the size of a step
@@ -17,7 +18,7 @@ from edmstream.state import Stateful
     LEVEL,
     BIAS,  # the signed error
     DRIFT,  # from here on, the signed error times each coordinate of the state
-) = range(8)
+) = range(9)
 OWN_COORDINATES = 5
 
 _RANKED_AMONG = 2048
@@ -123,7 +124,9 @@ def _score(
         stride = abs(reading - trackers[0, 0])
         outright = _rank(earlier[0], seen, abs(error))
         relative = _rank(earlier[1], seen, abs(error) / errors[step, 1])
-        block[SURPRISE, step] = -math.log(1 + _LEAST_TAIL - min(outright, relative))
+        rank = min(outright, relative)
+        block[SURPRISE, step] = -math.log(1 + _LEAST_TAIL - rank)
+        block[OUTLIER, step] = 3 * np.maximum(-math.log(1 + _LEAST_TAIL / 10 - rank) - 3, 0.0)
         block[ERROR, step] = _centred(outright)
         block[UNEXPLAINED, step] = math.log((abs(error) + _DITHER) / (stride + _DITHER))
         block[STRIDE, step] = _centred(_rank(earlier[2], seen, stride))
