@@ -52,15 +52,16 @@ def main():
     brief = [signals.autoregression(n, 0, first, -0.7) for n, first in ((120, 1.2), (880, 0.5))]
     missed = [
         (
-            "Lorenz, rho 28 to 30, in 10% noise",
-            streams.changed((signals.lorenz, 28, 30, 0.1), 0),
+            "Lorenz, rho 28 to 29, in 20% noise",
+            streams.changed((signals.lorenz, 28, 29, 0.2), 0),
             2000,
             1500,
             2500,
         ),
         ("A step of 1.5 standard deviations in a level that wanders", wandering, 2000, 1500, 2500),
         ("A change in the first 160 readings", np.concatenate(brief), 120, 0, 1000),
-        ("A fold reached in 300 readings", signals.approach("fold", 300), None, 0, 300),
+        ("A shallow notch in cycles that vary", streams.notched(0.2, 0), 1600, 1400, 2400),
+        ("A fold reached in 200 readings", signals.approach("fold", 200), None, 0, 200),
     ]
     draw("alerts-missed.png", missed)
 

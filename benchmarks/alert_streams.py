@@ -78,6 +78,17 @@ DRIFTS = {
     "Hénon a 1.4 to 1.2": (henon, 1.4, 1.2, 0.02),
     "AR(1) 0.8 to 0.3": (autoregression, 0.8, 0.3, 0.0),
 }
+# A system and three settings. The third is nearer the first than the second is, or lies beyond the first.
+TRIPLES = {
+    "Lorenz": (lorenz, 28, 45, 35),
+    "Rössler": (rossler, 5.7, 9, 4),
+    "logistic": (logistic, 3.9, 3.7, 3.95),
+    "Hénon": (henon, 1.4, 1.2, 1.35),
+    "Mackey-Glass": (mackey_glass, 17, 30, 21),
+    "van der Pol": (van_der_pol, 2, 3, 1.5),
+    "AR(1)": (autoregression, 0.9, -0.4, 0.6),
+    "AR(2)": (lambda n, seed, first: autoregression(n, seed, first, -0.7), 1.2, -0.5, 0.7),
+}
 
 
 def changed(recipe, seed):
@@ -98,6 +109,26 @@ def drifted(recipe, seed):
         for measure in (np.mean, np.std)
     )
     return with_noise((system(len(ramp), seed, ramp) - mean) / spread, noise, seed)
+
+
+def three_regimes(system, settings, seed):
+    """1,000 readings at each setting, with 1% noise, in units that each setting's long run fixes."""
+    parts = []
+    for place, setting in enumerate(settings):
+        steady = system(8000, 0, setting)
+        parts.append((system(AFTER, seed + 500 * place, setting) - steady.mean()) / steady.std())
+    return with_noise(np.concatenate(parts), 0.01, seed)
+
+
+def notched(depth, seed):
+    """Cycles that vary in size and timing. From reading 1,600 on, each has a notch about 2 readings wide."""
+    rng, phases = np.random.default_rng(seed), np.linspace(0, 1, 40, endpoint=False)
+    cycles = []
+    for cycle in range(60):
+        warped = phases + 0.03 * rng.normal() * np.sin(np.pi * phases)
+        notch = depth * (cycle >= 40) * np.exp(-(((warped - 0.3) / 0.03) ** 2))
+        cycles.append((1 + 0.15 * rng.normal()) * np.sin(2 * np.pi * warped) - notch)
+    return with_noise(np.concatenate(cycles), 0.03, seed)
 
 
 def coupling_change(seed, channels=4, weights=(0.5, -0.1)):

@@ -154,6 +154,20 @@ def ablation(data, detectors):
     print(f"The changed channel is named in {named.count('b')} of {len(named)} coupling changes\n")
 
 
+def returns(data, detectors):
+    """What the first shift of the third regime is called, when it is the first again and when it is new."""
+    rows = {}
+    for name, (system, first, second, third) in streams.TRIPLES.items():
+        row = rows[name] = Counter()
+        for truth, last in (("old", first), ("new", third)):
+            for seed in range(1000, 1010):
+                found = findings(streams.three_regimes(system, (first, second, last), seed))
+                later = (f for index, f in found if f.kind == "regime_shift" and index >= 2 * streams.AFTER)
+                called = next(("old" if f.evidence["returned"] else "new" for f in later), "nothing")
+                row[f"{truth}, called {called}"] += 1
+    show({name: dict(row) for name, row in (rows | {"all": sum(rows.values(), Counter())}).items()})
+
+
 def real(data, detectors):
     jena = pd.read_csv(data / "series" / "jena_hourly_temperature.csv", parse_dates=["datetime"])
     monitor = Monitor()
@@ -218,7 +232,8 @@ def cost(data, detectors):
 
 
 PARTS = {
-    part.__name__: part for part in (tssb, stationary, changes, calibration, ablation, real, warning, cost)
+    part.__name__: part
+    for part in (tssb, stationary, changes, calibration, ablation, returns, real, warning, cost)
 }
 
 

@@ -208,20 +208,9 @@ def test_a_daily_cycle_that_grows_stronger_is_no_early_warning(seed):
     )
 
 
-def notched(seed):
-    """Cycles that vary in size and timing. From reading 1,600 on, each has a notch about 2 readings wide."""
-    rng, phases = np.random.default_rng(seed), np.linspace(0, 1, 40, endpoint=False)
-    cycles = []
-    for cycle in range(60):
-        warped = phases + 0.03 * rng.normal() * np.sin(np.pi * phases)
-        notch = 0.4 * (cycle >= 40) * np.exp(-(((warped - 0.3) / 0.03) ** 2))
-        cycles.append((1 + 0.15 * rng.normal()) * np.sin(2 * np.pi * warped) - notch)
-    return signals.with_noise(np.concatenate(cycles), 0.03, seed)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_a_change_in_one_part_of_a_cycle_is_caught(seed):
-    ((index, onset),) = shifts(notched(seed))
+    ((index, onset),) = shifts(streams.notched(0.4, seed))
     assert index > 1600
     assert abs(onset - 1600) < 150
 

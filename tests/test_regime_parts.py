@@ -91,6 +91,18 @@ def test_votes_and_agreement_are_chance_until_the_rule_changes():
     assert abs(agreement[0]) < 1 < 2 < agreement[1]
 
 
+def test_a_miss_equals_its_definition():
+    series, ages = np.random.default_rng(0).normal(size=300).astype(np.float32), np.arange(20, 180, 20)
+    steps = np.diff(series, prepend=0)
+    followed = steps[np.arange(296, 300)[:, None] - ages]
+    squares = (steps[296:] - followed.mean(axis=1)) ** 2
+    shares = squares / (squares + len(ages) * followed.var(axis=1))
+    scratch = np.zeros(len(ages), np.float32), recurrence.Recurrence().tallies[0]
+    assert recurrence._agree(series, 299, 7, ages, *scratch) == pytest.approx(
+        6 * np.mean(shares**3), rel=1e-4
+    )
+
+
 def test_the_typical_distance_does_not_fall_as_the_library_grows():
     _, scores = follow(np.random.default_rng(2).normal(size=4000))
     young, old = scores[40:100].mean(axis=(0, 1)), scores[300:].mean(axis=(0, 1))
