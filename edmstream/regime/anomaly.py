@@ -15,7 +15,8 @@ _REVIEW_EVERY = 64
 _FEWEST = 48
 _CALM = 24  # ordinary readings that end an episode
 _USUAL_PEAKS = 8
-_EXCUSED = 12
+_EXCUSED = 12  # readings of an episode
+_RATION, _RATION_EVERY = 2.0, 1024  # episodes excused in a row, and readings that earn one more
 
 
 class Anomalies(Stateful):
@@ -38,7 +39,7 @@ class Anomalies(Stateful):
         self._low, self._high = math.inf, -math.inf
         self._seen = self._excusing = 0
         self._review_at = _REVIEW_EVERY
-        self._ration = float(_EXCUSED)
+        self._ration = _RATION
         self._errors: Floats = np.zeros(0)
         self._fresh: list[float] = []
         self._bar, self._typical, self._usual_peak = math.inf, 0.0, 0.0
@@ -69,10 +70,10 @@ class Anomalies(Stateful):
             if error == error and self.burst <= 1:
                 self._fresh.append(error)
 
-        self._ration = min(self._ration + 1 / _CALM, _EXCUSED)
-        if finding and not far:
-            self._excusing = int(self._ration)
-            self._ration -= self._excusing
+        self._ration = min(self._ration + 1 / _RATION_EVERY, _RATION)
+        if finding and not far and self._ration >= 1:
+            self._excusing = _EXCUSED
+            self._ration -= 1
         self.excused = self._excusing > 0 and not far
         self._excusing -= self._excusing > 0
         return finding if gross or error > self._usual_peak else None
