@@ -14,13 +14,14 @@ from edmstream.state import Stateful
 
 SAMPLE = 640  # readings kept of each regime
 REMEMBERED = 8
-ENOUGH_TO_RECOGNISE = 112
 
 _COMPARED = 256
 _LEAST_SAMPLE = 192
-_SAME = 4.0  # less evidence of a change than this, and a stretch continues the sample
-_DIFFERENT = 9.0
+_SAME = 3.0  # less evidence of a change than this, and a stretch continues the sample
 _MARGIN = 3.0
+# A stretch shorter than this many readings is not judged while its evidence lies between these bounds.
+_UNDECIDED = ((112, -math.inf, 5.0), (192, -1.0, _SAME))
+_SEAM, _SEAM_CHOICES = 16, 128
 
 
 class RegimeMemory(Stateful):
@@ -39,8 +40,11 @@ class RegimeMemory(Stateful):
         self._lived: dict[int, int] = {}
         self._onsets: deque[tuple[int, int]] = deque(maxlen=64)
 
-    def recognise(self, ending: Evidence, onset: int, scales: list[float]) -> tuple[int | None, bool]:
-        """The earlier regime, if any, that the rows from `onset` on belong to, and whether that is sure."""
+    def recognise(self, ending: Evidence, onset: int, scales: list[float]) -> tuple[int | None, int]:
+        """The earlier regime, if any, that the rows from `onset` on belong to.
+
+        If they are too few to tell, the second result is how many it will take, and otherwise 0.
+        """
         stretch = ending.history.values[:, onset : ending.stop - ending.history.origin]
         compared = stretch[:, BLOCK:][:, -_COMPARED:]
         differences = {
@@ -49,14 +53,17 @@ class RegimeMemory(Stateful):
             if number != self.current
         }
         closest = min(differences, key=differences.__getitem__, default=None)
-        if closest is None or differences[closest] > _DIFFERENT:
-            return None, True
-        if stretch.shape[1] < ENOUGH_TO_RECOGNISE:
-            return None, False
+        if closest is None:
+            return None, 0
+        for enough, low, high in _UNDECIDED:
+            if stretch.shape[1] < enough and low < differences[closest] < high:
+                return None, enough
+        if differences[closest] >= _SAME:
+            return None, 0
         # A match means little unless the same test can tell the stretch from the regime it has just left.
         left = _sample(ending, onset)
         contrast = _difference(left, compared, ending, scales) if left.shape[1] >= _LEAST_SAMPLE else np.inf
-        return closest if differences[closest] < min(_SAME, contrast - _MARGIN) else None, True
+        return closest if differences[closest] < contrast - _MARGIN else None, 0
 
     def shift(self, ended: Evidence, onset: int, number: int | None) -> None:
         """Move to regime `number`, or to a new one, which began in row `onset`."""
@@ -94,8 +101,18 @@ def _sample(ended: Evidence, onset: int) -> Floats:
     return ended.history.values[:, stop - length : stop]
 
 
+def _leading_into(sample: Floats, stretch: Floats) -> Floats:
+    """`sample`, cut where `stretch` best continues it. A jump in phase would look like a shift."""
+    opening = stretch[0, :_SEAM]
+    first = max(verdict.YOUNGEST * BLOCK, sample.shape[1] - _SEAM - _SEAM_CHOICES)
+    choices = np.lib.stride_tricks.sliding_window_view(sample[0, first:], len(opening))
+    cut = first + int(np.nansum((choices - opening) ** 2, axis=1).argmin())
+    return sample[:, cut % BLOCK : cut]
+
+
 def _difference(sample: Floats, stretch: Floats, like: Evidence, scales: list[float]) -> float:
     """The evidence for a shift that the watch would find if `stretch` came straight after `sample`."""
+    sample = _leading_into(sample, stretch)
     joined, seam = Rows(None, len(stretch)), sample.shape[1]
     joined.size = seam + stretch.shape[1]
     joined.values = np.full((len(stretch), joined.size), np.nan)

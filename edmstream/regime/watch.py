@@ -13,7 +13,7 @@ from edmstream.regime.finding import Finding as Finding
 from edmstream.regime.instability import Instability
 from edmstream.regime.ledger import BLOCK, HORIZON
 from edmstream.regime.localmap import LIBRARY, dominant_modulus
-from edmstream.regime.memory import ENOUGH_TO_RECOGNISE, RegimeMemory
+from edmstream.regime.memory import RegimeMemory
 from edmstream.regime.shift import describe_shift
 from edmstream.regime.signs import SIGNALS
 from edmstream.regime.warning import CHECK_EVERY, EarlyWarning
@@ -143,9 +143,9 @@ class Watch(Stateful):
     def _shift(self, bar: float) -> list[Finding]:
         history, ended, memory = self._history, self._evidence, self._memory
         onset, strength = self._onset(bar) - history.origin, self.suspicion * bar
-        earlier, sure = memory.recognise(ended, onset, history.scales)
-        if not sure:
-            self._wait_until = history.origin + onset + ENOUGH_TO_RECOGNISE
+        earlier, needed = memory.recognise(ended, onset, history.scales)
+        if needed:
+            self._wait_until = history.origin + onset + needed
             return []
         memory.shift(ended, onset, earlier)
         self._begin(history.origin + onset, ended.others.tolist())
