@@ -10,7 +10,7 @@ import json
 import time
 import tracemalloc
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +105,14 @@ def stationary(data, detectors):
     show(rows | {"all": pd.DataFrame(rows).mean(axis=1)})
 
 
+def unfamiliar(data, detectors):
+    """Stationary chaos of kinds that the alert rule was mostly not fitted on."""
+    paths = sorted((data / "chaotic").glob("*.csv"))
+    series = {path.stem: signals.with_noise(np.loadtxt(path, skiprows=1), 0.01) for path in paths}
+    rows = {kind: {name: len(detect(y)) for name, detect in detectors.items()} for kind, y in series.items()}
+    show(rows | {"per 10,000": 1e4 * pd.DataFrame(rows).sum(axis=1) / sum(map(len, series.values()))})
+
+
 def calibration(data, detectors):
     series = [make(STATIONARY_LENGTH, SEEDS[-1]) for make in streams.STATIONARY.values()]
     changing = generated(streams.changed, streams.CHANGES, SEEDS[:2])
@@ -158,14 +166,15 @@ def returns(data, detectors):
     """What the first shift of the third regime is called, when it is the first again and when it is new."""
     rows = {}
     for name, (system, first, second, third) in streams.TRIPLES.items():
-        row = rows[name] = Counter()
+        row = rows[name] = dict.fromkeys(product(("old", "new"), ("old", "new", "nothing")), 0)
         for truth, last in (("old", first), ("new", third)):
             for seed in range(1000, 1010):
                 found = findings(streams.three_regimes(system, (first, second, last), seed))
                 later = (f for index, f in found if f.kind == "regime_shift" and index >= 2 * streams.AFTER)
                 called = next(("old" if f.evidence["returned"] else "new" for f in later), "nothing")
-                row[f"{truth}, called {called}"] += 1
-    show({name: dict(row) for name, row in (rows | {"all": sum(rows.values(), Counter())}).items()})
+                row[truth, called] += 1
+    print("What the third regime is, and below that what it was called")
+    show(rows | {"all": pd.DataFrame(rows).sum(axis=1)})
 
 
 def real(data, detectors):
@@ -233,7 +242,7 @@ def cost(data, detectors):
 
 PARTS = {
     part.__name__: part
-    for part in (tssb, stationary, changes, calibration, ablation, returns, real, warning, cost)
+    for part in (tssb, stationary, unfamiliar, changes, calibration, ablation, returns, real, warning, cost)
 }
 
 

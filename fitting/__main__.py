@@ -2,7 +2,7 @@
 
 python -m fitting [--streams N] [--out FILE]
 
-Run it after any change to the signs. The defaults take about 15 minutes on two cores, and 16 GB of memory.
+Run it after any change to the signs. The defaults take about 20 minutes on two cores, and 16 GB of memory.
 """
 
 import argparse

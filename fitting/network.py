@@ -8,13 +8,13 @@ from edmstream.regime import verdict
 from edmstream.regime.signs import OWNERS, SIGNALS
 
 HIDDEN = (48, 24)
-SEED = 1  # see docs/alert-results.md for how it was chosen, and how much it matters
+SEED = 0
 STEPS, BATCH = 16_000, 128
 RATE, DECAY, NOISE = 4e-3, 0.15, 0.2
 SILENCED = 0.02  # how often a signal is switched off, so that its share can be measured
 SHIFT_WEIGHT = 0.04  # of a moment after a change, against one before it
 LATE_WEIGHT = 0.35  # the power of the delay in that weight: a change still unnoticed matters more
-DEFAULT_ODDS = 2.0  # the log odds that the default threshold stands for
+DEFAULT_ODDS = 1.5  # the log odds that the default threshold stands for
 
 _ABSENT = np.float32(-60)
 

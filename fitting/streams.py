@@ -10,6 +10,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from edmstream import signals
+from fitting import chaos
 
 AFTER = 1024  # readings that follow a change
 
@@ -88,6 +89,17 @@ def flow(rng):
     def make(amounts):
         settings = np.pad(first + (second - first) * amounts, (settle, 0), "edge")
         return signals.flow(field, settings, len(settings), rng.integers(1 << 30), step, substeps)[settle:]
+
+    return make
+
+
+def random_flow(rng):
+    field, start, cycle = chaos.draw(rng)
+    step, moved_by = cycle / between(rng, 8, 60), pick(rng, (-1, 1)) * between(rng, 0.3, 1.2)
+
+    def make(amounts):
+        scales = np.exp(moved_by * np.pad(amounts, (300, 0), "edge"))
+        return chaos.orbit(field, start * rng.uniform(0.99, 1.01), scales, step)[300:, 0]
 
     return make
 
@@ -278,8 +290,9 @@ def shapes(rng):
 
 
 FAMILIES = {
-    shapes: 0.42,
-    flow: 0.2,
+    shapes: 0.39,
+    random_flow: 0.08,
+    flow: 0.15,
     delay_equation: 0.02,
     iterated: 0.08,
     coloured: 0.15,

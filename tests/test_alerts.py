@@ -158,6 +158,13 @@ def test_a_regime_that_returns_takes_its_old_number_however_long_it_was_away():
     assert "returned to regime 0" in found[-1].message
 
 
+@pytest.mark.parametrize(("last", "regime"), [(2, 0), (1.5, 2)])
+def test_a_cycle_that_returns_is_known_at_any_phase(last, regime):
+    for seed in range(3):
+        found = of_kind("regime_shift", streams.three_regimes(signals.van_der_pol, (2, 3, last), seed))
+        assert [finding.evidence["regime"] for _, finding in found] == [1, regime]
+
+
 def test_a_second_weekend_is_a_return_and_later_ones_are_no_news():
     weeks = [resonance(n, week, first) for week in range(5) for n, first in ((2500, 1.2), (1000, 0.0))]
     found = of_kind("regime_shift", np.concatenate(weeks))
@@ -209,9 +216,9 @@ def test_a_daily_cycle_that_grows_stronger_is_no_early_warning(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_change_in_one_part_of_a_cycle_is_caught(seed):
-    ((index, onset),) = shifts(streams.notched(0.4, seed))
-    assert index > 1600
+def test_a_surprise_in_every_cycle_is_not_excused_for_good(seed):
+    ((index, onset),) = shifts(streams.notched(1, seed))
+    assert 1600 < index < 1900
     assert abs(onset - 1600) < 150
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 
 from edmstream.regime import verdict
-from fitting import network, samples
+from fitting import chaos, network, samples
 
 
 def test_gradients_equal_finite_differences():
@@ -49,3 +50,16 @@ def test_a_short_fit_tells_changes_from_steady_stretches_and_the_shipped_one_doe
             strengths = network.strengths(list(file.values()), unseen)
         wins.append(np.greater.outer(strengths[unseen.delay > 12], strengths[unseen.delay <= 0]).mean())
     assert 0.7 < wins[0] < wins[1]
+
+
+def test_a_random_flow_follows_its_equations():
+    flow, start, cycle = chaos.draw(np.random.default_rng(1))
+
+    def field(_, x):
+        slope = flow.push + flow.linear @ x + flow.gains @ (x / np.hypot(1, x))
+        for triad, trades in zip(flow.triads, flow.trades, strict=True):
+            slope[triad] += trades * np.roll(x[triad], 1) * np.roll(x[triad], 2)
+        return slope * flow.speeds
+
+    exact = solve_ivp(field, (0, cycle), start, rtol=1e-9, atol=1e-9).y[:, -1]
+    assert chaos.orbit(flow, start, np.ones(200), cycle / 200)[-1] == pytest.approx(exact, abs=1e-3)
