@@ -15,8 +15,8 @@ _REVIEW_EVERY = 64
 _FEWEST = 48
 _CALM = 24  # ordinary readings that end an episode
 _USUAL_PEAKS = 8
-_EXCUSED = 12  # readings of an episode
-_RATION, _RATION_EVERY = 2.0, 1024  # episodes excused in a row, and readings that earn one more
+_EXCUSED = 12
+_BUNCHED = 3  # times as often as the regime's episodes have come so far
 
 
 class Anomalies(Stateful):
@@ -29,8 +29,8 @@ class Anomalies(Stateful):
     departed
         Whether the latest reading made that too long for a burst.
     excused
-        Whether the latest reading is in range, but among the first of an episode. Excuses are rationed, so
-        that surprises which keep coming do count.
+        Whether the latest reading is in range, but among the first of an episode. Excuses are rationed, and
+        episodes that come far more often than before get none, so that surprises which keep coming do count.
     """
 
     def __init__(self) -> None:
@@ -39,11 +39,13 @@ class Anomalies(Stateful):
         self._low, self._high = math.inf, -math.inf
         self._seen = self._excusing = 0
         self._review_at = _REVIEW_EVERY
-        self._ration = _RATION
+        self._ration = float(_EXCUSED)
         self._errors: Floats = np.zeros(0)
         self._fresh: list[float] = []
         self._bar, self._typical, self._usual_peak = math.inf, 0.0, 0.0
         self._calm = _CALM
+        self._regime_began = self._episodes = 0
+        self._latest_episodes = (-math.inf, -math.inf)
 
     def judge(self, value: float, forecast: float, series: Floats) -> Finding | None:
         """Take a reading that is not missing, the last of `series`."""
@@ -70,10 +72,10 @@ class Anomalies(Stateful):
             if error == error and self.burst <= 1:
                 self._fresh.append(error)
 
-        self._ration = min(self._ration + 1 / _RATION_EVERY, _RATION)
-        if finding and not far and self._ration >= 1:
-            self._excusing = _EXCUSED
-            self._ration -= 1
+        self._ration = min(self._ration + 1 / _CALM, _EXCUSED)
+        if finding and not far and not self._bunched():
+            self._excusing = int(self._ration)
+            self._ration -= self._excusing
         self.excused = self._excusing > 0 and not far
         self._excusing -= self._excusing > 0
         return finding if gross or error > self._usual_peak else None
@@ -86,6 +88,14 @@ class Anomalies(Stateful):
         """Forget the errors of the regime that has ended."""
         self._errors, self._fresh, self._bar = np.zeros(0), [], math.inf
         self._review_at = self._seen + _REVIEW_EVERY
+        self._regime_began, self._episodes = self._seen, 0
+
+    def _bunched(self) -> bool:
+        """Count an episode, and say whether it and the two before it came unusually close together."""
+        first, second = self._latest_episodes
+        self._latest_episodes = (second, self._seen)
+        self._episodes += 1
+        return _BUNCHED * (self._seen - first) / 2 < (self._seen - self._regime_began) / self._episodes
 
     def _opens_episode(self) -> bool:
         calm, self._calm = self._calm, 0
