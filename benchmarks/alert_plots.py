@@ -49,7 +49,7 @@ def main():
 
     wandering = signals.autoregression(2500, 0, 0.97)
     wandering[2000:] += 1.5 * wandering.std()
-    brief = [signals.autoregression(n, 0, first, -0.7) for n, first in ((120, 1.2), (880, 0.5))]
+    brief = [streams.resonance(n, 0, first) for n, first in ((120, 1.2), (880, 0.5))]
     missed = [
         (
             "Lorenz, rho 28 to 29, in 20% noise",

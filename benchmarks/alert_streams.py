@@ -30,6 +30,11 @@ def daily_load(length, seed):
     return 4 * np.sin(2 * np.pi * np.arange(length) / 288) + autoregression(length, seed, 0.5)
 
 
+def resonance(length, seed, first):
+    """Noise that rings, at a period that `first` sets."""
+    return autoregression(length, seed, first, -0.7)
+
+
 STATIONARY = {
     "Lorenz, 1% noise": lambda n, seed: with_noise(lorenz(n, seed), 0.01, seed),
     "Lorenz, no noise": lambda n, seed: lorenz(n, seed, step=0.08),
@@ -69,7 +74,7 @@ CHANGES = {
     "AR(1) 0.9 to 0.6": (autoregression, 0.9, 0.6, 0.0),
     "AR(1) 0.5 to 0.9 (easier)": (autoregression, 0.5, 0.9, 0.0),
     "AR(1) 0.4 to -0.4": (autoregression, 0.4, -0.4, 0.0),
-    "AR(2) period 8 to 5": (lambda n, seed, first: autoregression(n, seed, first, -0.7), 1.2, 0.5, 0.0),
+    "AR(2) period 8 to 5": (resonance, 1.2, 0.5, 0.0),
 }
 DRIFTS = {
     "Lorenz rho 28 to 40": (lorenz, 28, 40, 0.01),
@@ -87,7 +92,7 @@ TRIPLES = {
     "Mackey-Glass": (mackey_glass, 17, 30, 21),
     "van der Pol": (van_der_pol, 2, 3, 1.5),
     "AR(1)": (autoregression, 0.9, -0.4, 0.6),
-    "AR(2)": (lambda n, seed, first: autoregression(n, seed, first, -0.7), 1.2, -0.5, 0.7),
+    "AR(2)": (resonance, 1.2, -0.5, 0.7),
 }
 
 

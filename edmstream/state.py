@@ -18,6 +18,7 @@ import edmstream
 
 MAGIC = b"edmstream\n"
 VERSION = 1
+HEADER_BYTES = len(MAGIC) + 4  # up to the end of the version
 
 _ARRAY_TYPES = {"<f8", "<f4", "<i8", "<i4", "|i1", "|u1", "|b1"}
 _SCALARS = {type(None), bool, int, float, str}
@@ -80,17 +81,23 @@ def seal(body: bytes) -> bytes:
     return b"".join((MAGIC, version, _checksum(version, body), body))
 
 
+def check_version(header: bytes, source: str) -> None:
+    """Raise if saved state that starts with `header` comes from a newer release."""
+    version = int.from_bytes(header[len(MAGIC) : HEADER_BYTES])
+    if header.startswith(MAGIC) and version > VERSION:
+        raise NewerStateError(
+            f"{source} has format version {version}, newer than the {VERSION} "
+            "this release reads: upgrade edmstream"
+        )
+
+
 def loads(data: bytes, expected: type[_Saved], source: str = "the saved state") -> _Saved:
     """The object that `dumps` was given. `source` names the data in errors."""
     if not data.startswith(MAGIC):
         raise StateError(f"{source} is not an edmstream state file")
+    check_version(data, source)
     rest = memoryview(data)[len(MAGIC) :]
     version, checksum, body = bytes(rest[:4]), rest[4:36], rest[36:]
-    if int.from_bytes(version) > VERSION:
-        raise NewerStateError(
-            f"{source} has format version {int.from_bytes(version)}, newer than the {VERSION} "
-            "this release reads: upgrade edmstream"
-        )
     if checksum != _checksum(version, body):
         raise StateError(f"{source} is damaged: its checksum does not match")
     try:

@@ -11,6 +11,7 @@ from river import base, datasets
 
 from benchmarks import alert_streams as streams
 from benchmarks.alert_peers import findings, shifts
+from benchmarks.alert_streams import resonance
 from edmstream import Monitor, RegimeDetector, Simplex, signals, state
 from edmstream.regime.watch import MAX_AGE, Watch
 
@@ -25,10 +26,6 @@ def kinds(values, inputs=None):
 
 def of_kind(kind, values, inputs=None):
     return [pair for pair in findings(values, inputs) if pair[1].kind == kind]
-
-
-def resonance(length, seed, first):
-    return signals.autoregression(length, seed, first, -0.7)
 
 
 def test_stationary_streams_raise_no_shift_and_little_else():

@@ -132,6 +132,5 @@ def _describe(
         _of_slopes(sizes, errors, span, usual, signs[_SLOPE_SIGNS:])
         signs[_TIME_SIGNS] = math.log(span)
         signs[_TIME_SIGNS + 1] = math.log(usual[KNOWN, _OF_VIEWS + scores.PRESENT])  # the regime's age
-        signs[_TIME_SIGNS + 2] = math.sqrt(
-            math.sqrt(usual[VARIANCE + 2, _LEVEL])
-        )  # how far its level wanders
+        # How far its level wanders.
+        signs[_TIME_SIGNS + 2] = math.sqrt(math.sqrt(usual[VARIANCE + 2, _LEVEL]))

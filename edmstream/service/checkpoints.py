@@ -14,7 +14,6 @@ from edmstream.service.log import Log
 
 _MOST_BYTES = 32 << 20
 _MOST_FILES = 256
-_HEADER_BYTES = 64
 
 
 class Checkpoint(NamedTuple):
@@ -31,11 +30,11 @@ def refuse_newer(folder: Path) -> None:
     for path in (folder / STREAMS).glob("*.state"):
         try:
             with path.open("rb", buffering=0) as file:
-                state.loads(file.read(_HEADER_BYTES), state.Stateful, str(path))
+                state.check_version(file.read(state.HEADER_BYTES), str(path))
         except state.NewerStateError as error:
             raise ValueError(f"{error}, or serve a backup from before. Nothing has been changed") from None
-        except (state.StateError, FileNotFoundError):
-            pass  # a header alone is never whole, and a running service may retire a stream
+        except FileNotFoundError:
+            pass  # a running service may retire a stream
 
 
 class Writer:

@@ -14,9 +14,8 @@ from edmstream.state import Stateful
 INDEX_FROM = 24_000  # a scan of fewer states takes less time than a call to FAISS
 BATCH = 256
 SLICE = 4096
-GRACE = (
-    2000  # steps that a new or reloaded index scans for: filling the cells costs as much, and it may not last
-)
+# Steps that a new or reloaded index scans for: filling the cells costs as much, and it may not last.
+GRACE = 2000
 UNSETTLED = LONGEST_GAP  # the newest rows stay out of the cells, and may be rewritten freely
 _DISTORTION = 1.5
 
